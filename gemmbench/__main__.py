@@ -1,0 +1,5 @@
+import sys
+
+from gemmbench.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,103 @@
+"""asv's environment. It names the stack, and runs asv's own light processes in this Python."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.environment import Environment
+
+from gemmbench.asv_plugin import session
+from gemmbench.asv_plugin.repo import ReleaseRepo
+from gemmbench.measure.listing import LISTING_VARIABLE, listing_json
+from gemmbench.stacks.lines import Point
+from gemmbench.stacks.machine import hardware, machine_name
+from gemmbench.stacks.stack import curve_id
+from gemmbench.store import Place
+
+# asv drops PYTHONPATH, so the package is imported first. Tying the process to its parent keeps a
+# killed run from leaving a fork server behind.
+_LAUNCH = (
+    "import runpy, sys; sys.path[0] = sys.argv.pop(1); import gemmbench.processes as p; "
+    "p.die_with_parent(); sys.path.pop(0); sys.argv.pop(0); "
+    "runpy.run_path(sys.argv[0], run_name='__main__')"
+)
+
+
+def machine_fields(device: str) -> dict[str, str]:
+    """Only what is stable: asv splits a curve when any field changes."""
+    return {"machine": machine_name(device), "hardware": hardware(device)}
+
+
+def environment_name(place: Place) -> str:
+    return f"gemmbench-py{place.curve['python']}-{curve_id(place.curve)}"
+
+
+class OverlayEnvironment(Environment):
+    tool_name = "gemmbench"
+    matches_python_fallback = False
+
+    def __init__(self, conf: Any, python: str, requirements: Any, tagged_env_vars: Any) -> None:
+        if requirements or tagged_env_vars:
+            raise util.UserError(
+                "gemmbench measures the stack that it is installed in, so it takes no matrix. "
+                "Set variables in the shell, and install other packages beside it."
+            )
+        self.session = session.for_config(conf)
+        self.place: Place | None = None
+        self.variables: dict[str, str] = {}
+        self._requirements: dict[str, str] = {}  # asv's own __init__ reads it before setting it
+        self._scratch = tempfile.TemporaryDirectory(prefix="gemmbench-")
+        super().__init__(conf, "{}.{}".format(*sys.version_info), {}, {})
+
+    @property
+    def name(self) -> str:
+        return environment_name(self.place) if self.place else self.tool_name
+
+    @property
+    def requirements(self) -> dict[str, str]:
+        curve = self.place.curve if self.place else {}
+        return {name: value for name, value in curve.items() if name != "python"}
+
+    @property
+    def installed_commit_hash(self) -> None:
+        return None
+
+    def create(self) -> None:
+        """There is nothing to create: points are installed when they are measured."""
+
+    def install_project(self, conf: Any, repo: ReleaseRepo, commit_hash: str) -> None:
+        """Only notes the point, so that discovery installs nothing."""
+        point: Point = repo.point(commit_hash)
+        self.place = self.session.place(point)
+        if self.session.machine is not None:
+            vars(self.session.machine).update(machine_fields(self.session.device_of(point.line)))
+        self._set_aside_damaged_result()
+
+    def run(self, args: list[str], **options: Any) -> Any:
+        self.session.suites  # noqa: B018  (lists users' kernels, for the process to inherit)
+        listing = Path(self._scratch.name, "listing.json")
+        listing.write_text(listing_json())
+        variables = {**(options.pop("env", None) or os.environ), **self.variables}
+        variables[LISTING_VARIABLE] = str(listing)
+        home = str(Path(__file__).parents[2])
+        return util.check_output(
+            [sys.executable, "-c", _LAUNCH, home, *args], env=variables, **options
+        )
+
+    def _set_aside_damaged_result(self) -> None:
+        """asv would stop at it, and it can be made again from the whole measurements."""
+        assert self.place is not None
+        path = result_path(self.session.results, self.place)
+        try:
+            util.load_json(str(path))
+        except FileNotFoundError:
+            pass
+        except (util.UserError, ValueError):
+            path.rename(path.with_suffix(".damaged"))
+
+
+def result_path(results: Path, place: Place) -> Path:
+    return results / place.machine / f"{place.point.hash[:8]}-{environment_name(place)}.json"

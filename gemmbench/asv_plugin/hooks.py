@@ -1,0 +1,117 @@
+"""The places where asv has no plugin interface, and is patched. Each says what it mends."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import asv.commands.compare
+import asv.commands.find
+import asv.commands.asv_profiling
+import asv.commands.run
+import asv.config
+import asv.machine
+import asv.repo
+import asv.util
+from asv.benchmarks import Benchmarks
+from asv.commands import Command
+
+from gemmbench.asv_plugin import session
+from gemmbench.asv_plugin.environment import machine_fields
+from gemmbench.asv_plugin.measuring import run_point
+from gemmbench.errors import BrokenStack, UsageError
+from gemmbench.files import replacing
+from gemmbench.stacks.lines import Point
+from gemmbench.stacks.stack import choose_device
+
+
+class HardwareMachine(asv.machine.Machine):
+    """Named for the hardware, with no questions asked and nothing kept in the home folder."""
+
+    def save(self, results_dir: str) -> None:
+        """asv saves before it knows the line, and so the device."""
+
+    def save_now(self, results_dir: str) -> None:
+        super().save(results_dir)
+
+
+@functools.cache
+def install() -> None:
+    for module in (asv.commands.run, asv.commands.find, asv.commands.asv_profiling):
+        module.run_benchmarks = functools.partial(run_point, module.run_benchmarks)
+    for command in asv.util.iter_subclasses(Command):
+        if "run_from_conf_args" in vars(command):
+            _wrap(command, "run_from_conf_args", _in_session, bound=True)
+    _wrap(asv.machine.Machine, "load", _load_machine, bound=True)
+    _wrap(asv.commands.compare.Compare, "run", _compare_on_one_machine, bound=True)
+    _wrap(asv.util, "write_json", _write_whole)
+    _wrap(Benchmarks, "save", _save_with_those_listed)
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any], *, bound: bool = False) -> None:
+    original = getattr(owner, name)
+
+    def patched(*arguments: Any, **keywords: Any) -> Any:
+        return wrapper(original, *arguments, **keywords)
+
+    setattr(owner, name, staticmethod(patched) if bound else patched)
+
+
+def _in_session(original: Callable[..., Any], conf: Any, *arguments: Any, **keywords: Any) -> Any:
+    """asv does not tell a repository where the results are, and knows only its own errors."""
+    session.for_config(conf)
+    try:
+        return original(conf, *arguments, **keywords)
+    except (UsageError, BrokenStack) as error:
+        raise asv.util.UserError(str(error)) from None
+
+
+def _load_machine(original: Any, machine_name: str | None = None, **_: Any) -> HardwareMachine:
+    now = session.current()
+    now.machine = HardwareMachine()
+    vars(now.machine).update(machine_fields(choose_device(now.device)))
+    if machine_name not in (None, now.machine.machine, machine_fields("cpu")["machine"]):
+        raise UsageError(
+            f"Machines are named for their hardware, and this is {now.machine.machine}."
+        )
+    return now.machine  # type: ignore[no-any-return]
+
+
+def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
+    """asv asks for --machine once there are two, even if only one has both releases."""
+    if options.get("machine") is None:
+        repo, results = asv.repo.get_repo(conf), Path(conf.results_dir)
+        hashes = [repo.get_hash_from_name(options[end]) for end in ("hash_1", "hash_2")]
+        first, second = ({p.parent.name for p in results.glob(f"*/{h[:8]}-*.json")} for h in hashes)
+        point: Point = repo.point(hashes[0])
+        both, here = first & second, session.current().place(point).machine
+        if not both:
+            raise UsageError("No machine has results for both releases. Measure them with asv run.")
+        if here in both or len(both) == 1:
+            options["machine"] = here if here in both else both.pop()
+    return original(conf, **options)
+
+
+def _write_whole(original: Callable[..., Any], path: str, *arguments: Any, **keywords: Any) -> None:
+    """A file that a kill cut short would stop asv's next run."""
+    with replacing(Path(path)) as partial:
+        original(str(partial), *arguments, **keywords)
+
+
+def _save_with_those_listed(original: Callable[..., Any], benchmarks: Any) -> None:
+    """asv draws only what its last run listed, so a run with --shapes would hide all the rest."""
+    try:
+        listed = Benchmarks.load(benchmarks._conf)._all_benchmarks
+    except asv.util.UserError:
+        listed = {}
+    for name, benchmark in benchmarks._all_benchmarks.items():
+        earlier = listed.get(name)
+        listed[name] = benchmark
+        if (
+            earlier
+            and earlier.get("version") == benchmark["version"]
+            and len(benchmark["params"]) == 1
+        ):
+            problems = dict.fromkeys(benchmark["params"][0] + earlier["params"][0])
+            listed[name] = {**benchmark, "params": [list(problems)]}
+    original(Benchmarks(benchmarks._conf, listed.values()))

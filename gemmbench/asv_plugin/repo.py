@@ -1,0 +1,123 @@
+"""Releases as a repository: each line is a branch, and each release a tagged commit."""
+
+import calendar
+import re
+from collections.abc import Iterable
+
+from asv.repo import NoSuchNameError, Repo
+from asv.util import UserError
+
+from gemmbench.asv_plugin import session
+from gemmbench.errors import UsageError
+from gemmbench.stacks.lines import LINES, Point
+from gemmbench.stacks.stack import installed_point
+
+
+class ReleaseRepo(Repo):
+    dvcs = "gemmbench"
+    _default_branch = "cutlass"
+
+    def __init__(self, url: str, mirror_path: str) -> None:
+        self._session = session.current()
+        self._releases = self._session.releases
+        self._may_refresh = False
+
+    @classmethod
+    def url_match(cls, url: str) -> bool:
+        return False
+
+    def pull(self) -> None:
+        # Only a line that is then named is looked up, so publishing needs no network.
+        self._may_refresh = True
+
+    def point(self, commit: str) -> Point:
+        if point := self._by_hash(commit):
+            return point
+        raise UserError(f"{commit} is not a release listed in {self._session.results}.")
+
+    def get_range_spec(self, commit_a: str, commit_b: str) -> str:
+        return f"{commit_a}..{commit_b}"
+
+    def get_new_range_spec(self, latest_result: str, branch: str | None = None) -> str:
+        ends = (self.get_hash_from_name(name) for name in (latest_result, branch))
+        return self.get_range_spec(*ends)
+
+    def get_hashes_from_range(self, range_spec: str) -> list[str]:
+        ends = [self._by_hash(end) for end in range_spec.removesuffix("^!").split("..")]
+        if len(ends) == 2 and ends[0] and ends[1]:
+            # Hashes come from asv itself, which means what git would: the first is left out.
+            points = [p for p in self._releases.on(ends[1].line) if ends[0] < p <= ends[1]]
+        else:
+            points = [ends[0]] if len(ends) == 1 and ends[0] else self._resolve(range_spec)
+        if range_spec not in LINES:
+            self._session.named.update(points)
+        return [point.hash for point in reversed(points)]
+
+    def get_hash_from_name(self, name: str | None) -> str:
+        name = name or self._default_branch
+        if name in LINES:
+            return self._tip(name).hash
+        if name.endswith(("^", "~", "~1")):
+            return self.get_hash_from_parent(re.sub(r"(\^|~1?)$", "", name))
+        if not (point := self._by_hash(name)):
+            if re.fullmatch("[0-9a-f]+", name):
+                raise NoSuchNameError(name)
+            point = self._resolve(name)[-1]
+        self._session.named.add(point)
+        return point.hash
+
+    def get_hash_from_parent(self, name: str) -> str:
+        point = self.point(self.get_hash_from_name(name))
+        earlier = [other for other in self._releases.on(point.line) if other < point]
+        if not earlier:
+            raise NoSuchNameError(f"{point}^")
+        return self.get_hash_from_name(str(earlier[-1]))
+
+    def get_name_from_hash(self, commit: str) -> str | None:
+        point = self._by_hash(commit)
+        return point and str(point)
+
+    def get_date(self, commit: str) -> int:
+        return calendar.timegm(self._releases.dates[self.point(commit)].timetuple()) * 1000
+
+    def get_date_from_name(self, name: str) -> int:
+        return self.get_date(self.get_hash_from_name(name))
+
+    def get_tags(self) -> dict[str, str]:
+        return {str(point): point.hash for point in sorted(self._releases.dates)}
+
+    def get_branch_commits(self, branch: str | None) -> list[str]:
+        return [point.hash for point in reversed(self._releases.on(self.get_branch_name(branch)))]
+
+    def get_new_branch_commits(self, branches: list[str], existing: Iterable[str]) -> list[str]:
+        for branch in branches if self._may_refresh else ():
+            self._releases.refresh(branch)
+        return list(super().get_new_branch_commits(branches, existing))
+
+    def get_revisions(self, commits: Iterable[str]) -> dict[str, int]:
+        order = {point.hash: index for index, point in enumerate(sorted(self._releases.dates))}
+        return {commit: order[commit] for commit in commits if commit in order}
+
+    def _tip(self, line: str) -> Point:
+        installed = installed_point(line)
+        if LINES[line].own_environment and installed:
+            self._releases.add({installed: None})
+            return installed
+        if self._may_refresh and not self._releases.on(line):
+            self._releases.refresh(line)
+        if not self._releases.on(line):
+            raise NoSuchNameError(line)
+        return self._releases.on(line)[-1]
+
+    def _resolve(self, text: str) -> list[Point]:
+        try:
+            return self._releases.resolve(text, refresh=self._may_refresh)
+        except UsageError as error:
+            raise UserError(str(error)) from None
+
+    def _by_hash(self, prefix: str) -> Point | None:
+        if not re.fullmatch("[0-9a-f]{6,40}", prefix):
+            return None
+        return next(
+            (point for point in self._releases.dates if point.hash.startswith(prefix)), None
+        )

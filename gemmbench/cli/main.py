@@ -1,0 +1,69 @@
+"""The entry point. Commands are imported only when run, so that --help is instant."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gemmbench import processes
+from gemmbench.cli.parser import make_parser
+from gemmbench.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.files import write_json
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(sys.stdout, "reconfigure"):  # a terminal that cannot show µ or × is no error
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        return _run(arguments)
+    except UsageError as error:
+        return _stop(str(error), 2)
+    except (Unavailable, BrokenStack) as error:
+        report: Path | None = getattr(arguments, "json", None)
+        if report and arguments.command == "check":
+            write_json(
+                report,
+                {"schema": 1, "verdict": "inconclusive", "reason": str(error), "results": []},
+            )
+        return _stop(f"nothing could be measured: {error}", 3)
+    except BrokenPipeError:
+        sys.stdout = None  # the reader left, so there is nothing to flush at exit
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        return _stop(f"{error.filename or 'a file'}: {error.strerror or error}", 2)
+    except KeyboardInterrupt:
+        return _stop("interrupted", 128 + signal.SIGINT)
+    finally:
+        processes.stop_all()
+
+
+def _stop(message: str, code: int) -> int:
+    print(f"gemmbench: {message}", file=sys.stderr)
+    return code
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from gemmbench.cli.arguments import request_of
+
+    request, command = request_of(arguments), arguments.command
+    if command in ("track", "publish"):
+        from gemmbench.commands.track import publish, track
+
+        if command == "publish":
+            return publish(arguments.results, arguments.output)
+        return track(
+            request, arguments.range, arguments.results, arguments.output, fresh=arguments.fresh
+        )
+
+    from gemmbench.commands import check, prepare, speed, tune
+
+    if command == "check":
+        return check.check(request, huge=arguments.huge)
+    if command == "prepare":
+        return prepare.prepare(request, arguments.range, arguments.arch, arguments.python)
+    if command == "tune":
+        return tune.tune(request, write=arguments.write)
+    return speed.speed(request) if command == "speed" else prepare.list_cases(request)

@@ -1,0 +1,61 @@
+"""`gemmbench prepare` and `gemmbench list`: what can be done with no GPU and nothing measured."""
+
+import tempfile
+from pathlib import Path
+
+from gemmbench.commands.request import Request
+from gemmbench.errors import Unavailable, UsageError
+from gemmbench.measure import ahead
+from gemmbench.measure.listing import list_specs
+from gemmbench.report import terminal
+from gemmbench.stacks import index
+from gemmbench.stacks.builds import Build, nvcc_version
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.lines import LINES
+from gemmbench.stacks.machine import find_gpu
+from gemmbench.stacks.releases import Releases
+from gemmbench.stacks.stack import Stack
+
+
+def prepare(request: Request, span: str, arch: int | None, python: str | None) -> int:
+    gpu = find_gpu()
+    arch = arch or (gpu and gpu.arch)
+    with tempfile.TemporaryDirectory() as scratch:
+        points = Releases(Path(scratch)).resolve(span, refresh=True)
+    compiled = [point for point in points if point.line in ("cutlass", "torch")]
+    if compiled and not arch:
+        raise UsageError("There is no GPU here, so name the host's with --arch, such as sm90.")
+    if compiled and nvcc_version() is None:
+        raise UsageError("Building needs nvcc, on PATH or under CUDA_HOME.")
+    cases = request.cases(list_specs(None))
+    builds: list[Build] = []
+    problems = []
+    for point in points:
+        try:
+            # Even one that is installed here, since the host may not have it.
+            if python or LINES[point.line].own_environment:
+                index.download(point, python)
+            else:
+                index.wheel_of(point)
+            if point in compiled and arch:
+                stack = stack_with([point]) if point.line == "cutlass" else Stack((point,))
+                affected = [c for c in cases if c.spec.may_use(*LINES[point.line].affects)]
+                builds += ahead.builds_for(affected, stack, arch)
+        except Unavailable as reason:
+            problems.append(f"Not prepared: {point}: {reason}")
+    failures = ahead.build_all(list(dict.fromkeys(builds)))
+    for line in (*problems, *map(str, failures)):
+        print(terminal.plain(line))
+    print(f"Copy wheels/ and builds/ from {cache_dir()} into the host's cache folder.")
+    return 1 if failures else 3 if problems else 0
+
+
+def list_cases(request: Request) -> int:
+    device = request.chosen_device
+    rows = [["case", "claims", f"on {device}"]]
+    for case in request.cases(list_specs(request.kernels_file)):
+        reason = case.spec.why_not(case.problem.shape, device)
+        rows.append([case.name, case.spec.claim, f"skipped: {reason}" if reason else "runs"])
+    print(terminal.plain(terminal.table(rows)))
+    return 0

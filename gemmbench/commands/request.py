@@ -1,0 +1,48 @@
+"""The options that the measuring commands share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gemmbench.errors import Unavailable
+from gemmbench.kernels.spec import Spec
+from gemmbench.measure.client import Options
+from gemmbench.measure.record import Case
+from gemmbench.measure.runner import Runner
+from gemmbench.problems.problem import Problem
+from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.lines import Point
+from gemmbench.stacks.machine import find_gpu
+from gemmbench.stacks.stack import choose_device
+from gemmbench.suite import Tracked, matching
+
+
+@dataclass(frozen=True)
+class Request:
+    match: tuple[str, ...]
+    kernels_file: Path | None
+    problems: tuple[Problem, ...]
+    device: str | None
+    timeout: float
+    json: Path | None
+    points: tuple[Point, ...]
+    seed: int
+
+    @property
+    def chosen_device(self) -> str:
+        return choose_device(self.device, self.points[0].line if len(self.points) == 1 else None)
+
+    def runner(self) -> Runner:
+        require_device(self.chosen_device)
+        options = Options(self.chosen_device, self.kernels_file, self.timeout, self.seed)
+        return Runner(stack_with(self.points), options)
+
+    def cases(self, specs: Iterable[Spec]) -> list[Case]:
+        device = self.chosen_device
+        tracked = Tracked(self.kernels_file, {device: self.problems})
+        return matching(tracked.cases(device, specs), self.match)
+
+
+def require_device(device: str) -> None:
+    if device == "cuda" and find_gpu() is None:
+        raise Unavailable("this needs an NVIDIA GPU, and none was found")

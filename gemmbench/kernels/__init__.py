@@ -1,0 +1,1 @@
+"""Ways to compute it: one folder for each library."""

@@ -1,0 +1,1 @@
+"""Loading compiled CUDA kernels, and one that uses no library."""

@@ -1,0 +1,1 @@
+"""Kernels built against the CUTLASS under test."""

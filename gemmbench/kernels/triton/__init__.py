@@ -1,0 +1,1 @@
+"""Kernels compiled by the Triton under test."""

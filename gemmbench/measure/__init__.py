@@ -1,0 +1,1 @@
+"""Judging and timing kernels, in workers."""

@@ -1,0 +1,35 @@
+"""The error figures of one output."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gemmbench.measure.budget import Expected
+from gemmbench.measure.record import WORST_ERROR
+
+
+def error_figures(out: Tensor, expected: Expected) -> dict[str, float]:
+    columns = out.shape[-1] if out.dim() else 1
+    reference = expected.value.reshape(-1, columns)
+    difference = out.double().reshape(-1, columns) - reference
+    row_errors, row_sizes = difference.square().sum(1), reference.square().sum(1)
+    tiny = torch.finfo(torch.float64).tiny
+    sizes = difference.abs()
+    figures = {
+        "relative": (row_errors.sum() / (row_sizes.sum() + tiny)).sqrt(),
+        "worst_row": (row_errors / (row_sizes + tiny)).max().sqrt(),
+        "largest_absolute": sizes.max(),
+        # By how much results grew, as a share: truncation makes it negative.
+        "bias": (difference * reference).sum() / (row_sizes.sum() + tiny),
+        # The relative error of an output with every element at the edge of its budget.
+        "budget": (expected.budget.square().sum() / (row_sizes.sum() + tiny)).sqrt(),
+        "budget_used": (sizes / expected.budget.reshape(-1, columns)).max(),
+    }
+    values = torch.stack(list(figures.values())).tolist()
+    return {
+        name: float(f"{value:.6g}")
+        if math.isfinite(value) and abs(value) < WORST_ERROR
+        else WORST_ERROR
+        for name, value in zip(figures, values, strict=True)
+    }

@@ -1,0 +1,114 @@
+"""Which probes run, and in what order.
+
+Each probe adds one difficulty to those before it, so the first to fail names the fault.
+"""
+
+from collections.abc import Callable
+
+from gemmbench.errors import Unsupported
+from gemmbench.measure.errors import error_figures
+from gemmbench.measure.memory import require_room_to_judge
+from gemmbench.measure.probes import arithmetic, indexing, quantised, repeats, values
+from gemmbench.measure.record import WORST_ERROR, Measurement, Outcome
+from gemmbench.measure.subject import Fault, Subject, Trial
+from gemmbench.problems.problem import DISTRIBUTIONS, Problem, Shape
+
+# Whole tiles, so that edges do not mix with other faults, and unequal, so that a mix-up shows.
+_BASE = (256, 512, 768)
+_LONG = (16, 256, 16384)
+# Enough blocks to race on a GPU, and cheap on a CPU. The second invites split-K.
+_REPEATED = {"cuda": [(1024, 1024, 1024), (16, 512, 8192)], "cpu": [(64, 128, 256)]}
+
+
+def probe_kernel(subject: Subject, index_limit: int | None = None) -> Outcome:
+    """Everything that does not depend on the shapes being timed."""
+    spec = subject.spec
+    own = spec.own_problems
+    base = own[0].shape if own else subject.fit(*_BASE)
+    long = subject.fit(*_LONG)
+    repeated = [base] if own else [subject.fit(*shape) for shape in _REPEATED[subject.device]]
+    numeric: dict[str, Callable[[], object]] = {
+        "long sums": lambda: arithmetic.probe_sums(subject, long),
+        "range": lambda: values.probe_range(subject, base),
+        "infinity and NaN": lambda: values.probe_special_values(subject, base),
+    }
+    probes: dict[str, Callable[[], object]] = {
+        "staleness": lambda: repeats.probe_staleness(subject, base),
+        "exact products": lambda: _probe_shape(subject, base),
+        "edges": lambda: indexing.probe_edges(subject),
+        "layouts": lambda: indexing.probe_layouts(subject, base),
+        "many tiles": lambda: indexing.probe_many_tiles(subject),
+        **({} if spec.own_reference else numeric),
+        "budgets": lambda: [_probe_budget(subject, Problem(base, d)) for d in DISTRIBUTIONS],
+        "long budgets": lambda: _probe_budget(subject, Problem(long, "uniform")),
+        "repeats": lambda: [repeats.probe_repeats(subject, shape) for shape in repeated],
+    }
+    if index_limit:
+        probes["index overflow"] = lambda: indexing.probe_index_overflow(subject, index_limit)
+    outcome = Outcome()
+    if spec.own_reference:
+        outcome.not_probed.append(f"{', '.join(numeric)}: it brings its own reference")
+    for name, probe in probes.items():
+        try:
+            probe()
+        except Unsupported as reason:
+            outcome.not_probed.append(f"{name}: {reason}")
+        except Fault as fault:
+            _fail(outcome, fault)
+            break
+    return outcome
+
+
+def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thorough: bool) -> Trial:
+    """Fills in a case's errors, bits and status, and returns the trial to time.
+
+    A tracked run is not thorough: it runs the exact probes only to explain a failure.
+    """
+    shape = problem.shape
+    if reason := subject.spec.why_not(shape, subject.device):
+        raise Unsupported(reason)
+    require_room_to_judge(shape, subject.device)
+    trial = subject.random_trial(problem)
+    try:
+        out = subject.run(trial)
+        into.errors = error_figures(out, trial.expected)
+        bits_fault = None
+        if not subject.spec.own_reference:
+            seen, bits_fault = arithmetic.input_bits(subject, shape)
+            into.bits, into.rounding = seen or (None, "")
+        if thorough or bits_fault or not trial.expected.holds(out):
+            if not subject.spec.own_reference:
+                _probe_sums_and_scales(subject, shape)
+            if bits_fault:
+                raise bits_fault
+            arithmetic.judge_random(subject, trial, out)
+    except Fault as fault:
+        _fail(into, fault)
+        into.errors = into.errors or {"relative": WORST_ERROR}
+    return trial
+
+
+def _probe_shape(subject: Subject, shape: Shape) -> None:
+    if subject.spec.own_reference:
+        _probe_budget(subject, Problem(shape))
+        return
+    _probe_sums_and_scales(subject, shape)
+    if fault := arithmetic.input_bits(subject, shape)[1]:
+        raise fault
+
+
+def _probe_sums_and_scales(subject: Subject, shape: Shape) -> None:
+    if subject.spec.weights:
+        quantised.probe_int4(subject, shape)
+    if subject.spec.scaling:
+        quantised.probe_fp8_scales(subject, shape)
+    arithmetic.probe_sums(subject, shape)
+
+
+def _probe_budget(subject: Subject, problem: Problem) -> None:
+    trial = subject.random_trial(problem)
+    arithmetic.judge_random(subject, trial, subject.run(trial))
+
+
+def _fail(outcome: Outcome, fault: Fault) -> None:
+    outcome.status, outcome.fault, outcome.reason = "fail", fault.kind, str(fault)

@@ -1,0 +1,102 @@
+"""Probes of where a kernel reads and writes: edges, strides, many tiles, and 32-bit indices."""
+
+from dataclasses import replace
+
+import torch
+
+from gemmbench.errors import Unsupported
+from gemmbench.measure import phases
+from gemmbench.measure.diagnosis import Mismatch, verify
+from gemmbench.measure.memory import require_memory
+from gemmbench.measure.staging import allocate, declared_layouts, place, raw, tensors_of
+from gemmbench.measure.subject import Fault, Subject
+from gemmbench.problems.formats import FORMATS
+from gemmbench.problems.problem import Shape
+
+_TILES = (16, 32, 64, 128, 256)
+_OTHER_SIDES = 64
+# More 256×256 tiles than a GPU has SMs, and on a CPU more 128×128 ones.
+_MANY_TILES = {"cuda": (4352, 4608, 256), "cpu": (1792, 1536, 32)}
+_PERIOD = 257  # a prime, so that an index that wraps at a power of two lands on a different row
+
+
+def probe_edges(subject: Subject) -> None:
+    if subject.spec.shapes:
+        raise Unsupported("it runs only on its own shapes")
+    even = subject.fit(*(_OTHER_SIDES,) * 3)
+    shapes = []
+    for axis, step in zip("mnk", subject.spec.align, strict=True):
+        sizes = [size for tile in _TILES for size in (tile + step, tile - step) if size > 0]
+        shapes += [even._replace(**{axis: size}) for size in (*sizes, 1)]
+    shapes += [Shape(129, 67, 35), Shape(3, 5, 1031), Shape(2, 2, 2), Shape(1, 1, 1)]
+    for shape in dict.fromkeys(subject.fit(*shape) for shape in shapes):
+        try:
+            verify(subject, subject.plain_trial(shape))
+        except Unsupported:
+            continue  # the kernel's own word on this shape
+
+
+def probe_layouts(subject: Subject, shape: Shape) -> None:
+    spec = subject.spec
+    if spec.contiguous:
+        raise Unsupported("it is declared contiguous=True")
+    if subject.kernel.inputs:
+        raise Unsupported("it brings its own inputs")
+
+    def explain(mismatch: Mismatch) -> Fault:
+        return Fault(
+            "layout",
+            f"It is wrong in {mismatch.where} {mismatch.trial.note}, and right when that is "
+            "contiguous. Use the operands' strides and offsets, or declare contiguous=True.",
+        )
+
+    trial, usual = subject.plain_trial(shape), declared_layouts(spec)
+    for index, name in enumerate("A" if spec.weights else "AB"):
+        changes = {
+            "transposed in memory": "row" if usual[index] == "column" else "column",
+            "sliced from a wider tensor": f"{usual[index]} sliced",
+            "strided, as every second element of a wider tensor": f"{usual[index]} strided",
+            "offset by one element, so unaligned": f"{usual[index]} offset",
+        }
+        for words, layout in changes.items():
+            layouts = (layout, usual[1]) if index == 0 else (usual[0], layout)
+            verify(subject, replace(trial, layouts=layouts, about=f"{name} {words}"), explain)
+
+
+def probe_many_tiles(subject: Subject) -> None:
+    verify(subject, subject.plain_trial(subject.fit(*_MANY_TILES[subject.device])))
+
+
+def probe_index_overflow(subject: Subject, elements: int) -> None:
+    """Repeats a small trial's rows until A and the output each pass `elements`."""
+    spec = subject.spec
+    if spec.own_reference:
+        raise Unsupported("it brings its own reference")
+    small = subject.plain_trial(subject.fit(_PERIOD, 256, 256))
+    period, n, k = small.shape
+    copies = elements // (period * min(n, k)) + 2
+    shape = Shape(period * copies, n, k)
+    if reason := spec.why_not(shape, subject.device):
+        raise Unsupported(reason)
+    sizes = FORMATS[spec.dtype].size * k + FORMATS[spec.out_dtype].size * n
+    require_memory(2 * shape.m * sizes, subject.device)
+    due = verify(subject, small)
+    operands = list(tensors_of(place(spec, small.operands, declared_layouts(spec), None)))
+    for index in (0, 2) if spec.scaling == "row" else (0,):
+        operands[index] = raw(operands[index]).repeat(copies, 1).view(operands[index].dtype)
+    out = None
+    if subject.kernel.takes_out:
+        out = allocate((shape.m, n), due.dtype, subject.device, "row", 0xFF).tensor
+    with phases.calling(f"at {shape}, past {elements} elements", calls=10):
+        result = subject.kernel.run(subject.kernel.prepared(operands), out)
+        subject.synchronise()
+    per_step = max(1, 2**26 // due.numel())
+    for start in range(0, copies, per_step):
+        rows = result[start * period : (start + per_step) * period]
+        repeated = due.repeat(min(per_step, copies - start), 1)
+        if rows.shape != repeated.shape or not torch.equal(rows, repeated):
+            raise Fault(
+                "index-overflow",
+                f"It is wrong at {shape}, where A and the output pass {elements} elements, and "
+                "right on the same rows in a small matrix. Compute offsets in 64 bits.",
+            )

@@ -1,0 +1,135 @@
+"""Timing a case in turn with its control, until the ratio is steady."""
+
+import gc
+import os
+import statistics
+import sys
+import tempfile
+import time
+from unittest import mock
+
+import torch
+from torch import Tensor
+
+from gemmbench.errors import Unsupported
+from gemmbench.kernels.controls import control_for
+from gemmbench.measure import phases
+from gemmbench.measure.record import Measurement
+from gemmbench.measure.samplers import GpuSampler, Sampler
+from gemmbench.measure.statistics import median_estimate, ratio_estimate
+from gemmbench.measure.subject import Subject, Trial
+from gemmbench.problems.formats import FP8
+from gemmbench.problems.operands import cast, exact_operands, matrices
+
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
+_STEADY = {"cuda": 0.01, "cpu": 0.03}  # the width of the ratio's interval
+_SECONDS = {"cuda": 0.1, "cpu": 0.3}  # spent on an unsteady case, at an effort of 1
+_SLOW_KERNEL_FACTOR = 3  # past this many times those seconds, even the fewest rounds are cut short
+_LAUNCHES_TIMED = 15
+
+
+def time_case(
+    subject: Subject, trial: Trial, into: Measurement, *, torch_varies: bool, effort: int
+) -> None:
+    own = _sampler(subject, trial)
+    if isinstance(own, GpuSampler) and own.label == "graph":
+
+        def written(out: Tensor) -> bool:
+            return not bool(out.isnan().all()) if into.wrong else trial.expected.holds(out)
+
+        if not own.replay_holds(written):
+            own.use_events()
+    control = _control_sampler(subject, trial, torch_varies)
+    into.samples, into.control_samples = _alternate(own, control, effort)
+    into.timer, into.launches, into.bytes_moved = own.label, own.launches, own.bytes_moved
+    into.control = control.subject.spec.name if control else ""
+    if own.label == "graph" and subject.spec.may_use("triton"):
+        into.launch_seconds = _launch_seconds(own)
+
+
+def cold_compile_seconds(subject: Subject, trial: Trial) -> float | None:
+    """How much longer a call takes when Triton has nothing cached, in memory or on disk."""
+    if "triton" not in sys.modules:
+        return None
+    jit_function = sys.modules["triton"].JITFunction
+    for function in gc.get_objects():
+        if issubclass(type(function), jit_function):
+            getattr(function, "device_caches", getattr(function, "cache", {})).clear()
+    placed, seconds = subject.stage(trial), []
+    with tempfile.TemporaryDirectory() as empty:
+        with mock.patch.dict(os.environ, TRITON_CACHE_DIR=empty):
+            for _ in range(2):
+                began = time.perf_counter()
+                subject.run(trial, placed)
+                seconds.append(time.perf_counter() - began)
+        return round(seconds[0] - seconds[1], 3) if os.listdir(empty) else None  # noqa: PTH208
+
+
+def _sampler(subject: Subject, trial: Trial) -> Sampler:
+    sampler = (GpuSampler if subject.device == "cuda" else Sampler)(subject, trial)
+    sampler.calibrate()
+    return sampler
+
+
+def _control_sampler(subject: Subject, trial: Trial, torch_varies: bool) -> Sampler | None:
+    """The control, on the same values: a GPU's speed depends on the bits that it multiplies."""
+    spec, shape = subject.spec, trial.shape
+    kernel = control_for(spec, shape, subject.device, torch_varies=torch_varies)
+
+    def operands() -> tuple[Tensor, ...]:
+        if subject.kernel.inputs:
+            draws = subject.draws("control")
+            a, b = draws.normal(shape.m, shape.k), draws.normal(shape.k, shape.n)
+        elif spec.weights or (spec.scaling and kernel.spec.dtype != FP8):
+            a, b = matrices(spec, trial.operands)
+        else:
+            a, b = trial.operands[:2]
+        if kernel.spec.scaling:
+            one = torch.ones((), device=subject.device)
+            return cast(a, FP8), cast(b, FP8), one, one
+        return exact_operands(kernel.spec, a, b)
+
+    output = torch.empty(shape.m, shape.n, device="meta")
+    same = Trial(shape, operands(), trial.expected._replace(value=output), about="its control")
+    try:
+        return _sampler(Subject(kernel, subject.device), same)
+    except Unsupported:
+        return None
+
+
+def _alternate(
+    own: Sampler, control: Sampler | None, effort: int
+) -> tuple[list[float], list[float]]:
+    """Rounds of A B B A, in which a steady drift of the clock falls on both alike."""
+    device = own.subject.device
+    order = [own, control, control, own] if control else [own]
+    samples: list[float] = []
+    controls: list[float] = []
+    began = time.monotonic()
+    while len(samples) < _MOST_ROUNDS * effort:
+        with max(order, key=lambda sampler: sampler.calls).calling(len(order)):
+            pending = [sampler.start() for sampler in order]
+            seconds = [finish() for finish in pending]
+        samples.append(float(f"{(seconds[0] + seconds[-1]) / 2:.5g}"))
+        if control:
+            controls.append(float(f"{(seconds[1] + seconds[2]) / 2:.5g}"))
+        spent = (time.monotonic() - began) / (_SECONDS[device] * effort)
+        if len(samples) >= _FEWEST_ROUNDS * effort:
+            estimate = ratio_estimate(samples, controls) if control else median_estimate(samples)
+            if spent > 1 or estimate.spread < _STEADY[device]:
+                break
+        elif spent > _SLOW_KERNEL_FACTOR * (1 if device == "cpu" else 10):
+            break
+    return samples, controls
+
+
+def _launch_seconds(sampler: Sampler) -> float:
+    """The host's time in one call, which a graph hides."""
+    seconds = []
+    with phases.calling("having its launch timed", calls=_LAUNCHES_TIMED):
+        for _ in range(_LAUNCHES_TIMED):
+            began = time.perf_counter()
+            sampler.call()
+            seconds.append(time.perf_counter() - began)
+        sampler.subject.synchronise()
+    return float(f"{statistics.median(seconds):.4g}")

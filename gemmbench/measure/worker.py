@@ -1,0 +1,44 @@
+"""A worker's loop: one JSON request a line in, and phases and a reply out."""
+
+import faulthandler
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+from gemmbench.errors import UsageError
+from gemmbench.measure import phases
+from gemmbench.processes import die_with_parent
+
+
+def serve(requests_descriptor: int, replies_descriptor: int) -> None:
+    die_with_parent()
+    faulthandler.enable()
+    # A kernel's own children must not hold the pipes open after a crash.
+    os.set_inheritable(requests_descriptor, False)
+    os.set_inheritable(replies_descriptor, False)
+    requests, replies = os.fdopen(requests_descriptor), os.fdopen(replies_descriptor, "w")
+
+    def send(message: dict[str, Any]) -> None:
+        replies.write(json.dumps(message) + "\n")
+        replies.flush()
+
+    settings = json.loads(requests.readline())
+    sys.path[:0] = settings.pop("paths")
+    try:
+        from gemmbench.measure.bench import Bench
+
+        bench = Bench(**settings)
+        send({"reply": bench.introduce()})
+    except UsageError as error:
+        send({"reply": {"usage_error": str(error)}})
+        return
+    except Exception as error:
+        traceback.print_exc()
+        send({"reply": {"error": f"{type(error).__name__}: {error}"}})
+        return
+    phases.report_to(send)
+    for line in requests:
+        send({"reply": bench.answer(**json.loads(line)), **bench.health()})
+    os._exit(0)  # without waiting for threads that a kernel left running

@@ -1,0 +1,1 @@
+"""What to compute: shapes, number formats, inputs and the reference."""

@@ -1,0 +1,51 @@
+"""Child processes that never outlive the run that started them."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+_running: set["subprocess.Popen[Any]"] = set()
+
+
+def die_with_parent() -> None:
+    """Has the kernel kill this process when its parent ends, even in the middle of a hang."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":
+    """Starts a process in a group of its own, so that `stop` reaches its children too."""
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+    _running.add(process)
+    return process
+
+
+def stop(process: "subprocess.Popen[Any]") -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    _running.discard(process)
+
+
+def stop_all() -> None:
+    for process in list(_running):
+        stop(process)
+
+
+def run_tethered(
+    command: Sequence[str], timeout: float, **options: Any
+) -> "subprocess.CompletedProcess[str]":
+    """Like subprocess.run, with both streams as `stdout`. An interrupt stops the whole group."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+    process = start(command, **streams, **options)
+    try:
+        output, _ = process.communicate(timeout=timeout)
+    finally:
+        stop(process)
+    return subprocess.CompletedProcess(command, process.returncode, output)

@@ -1,0 +1,1 @@
+"""Showing verdicts: the terminal and the site."""

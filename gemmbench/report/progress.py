@@ -1,0 +1,48 @@
+"""Progress on stderr: one line that rewrites itself in a terminal, and plain lines in a log."""
+
+import shutil
+import sys
+import threading
+import time
+
+_LOG_EVERY_SECONDS = 15
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class Progress:
+    def __init__(self, title: str, total: int) -> None:
+        self._title, self._total, self._done = title, total, 0
+        self._began = self._logged = time.monotonic()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> "Progress":
+        if self._total and sys.stderr.isatty():
+            self._draw("")
+        elif self._total:
+            say(f"{self._title}: {self._total} to do")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._total:
+            erase = "\r\033[K" if sys.stderr.isatty() else ""
+            say(f"{erase}{self._count} in {time.monotonic() - self._began:.1f} s")
+
+    def step(self, last: str = "") -> None:
+        with self._lock:
+            self._done += 1
+            if sys.stderr.isatty():
+                self._draw(last)
+            elif time.monotonic() - self._logged > _LOG_EVERY_SECONDS:
+                self._logged = time.monotonic()
+                say(f"{self._count} {last}")
+
+    @property
+    def _count(self) -> str:
+        return f"{self._title}: {self._done}/{self._total}"
+
+    def _draw(self, last: str) -> None:
+        line = f"{self._count} {last}"[: shutil.get_terminal_size().columns - 1]
+        print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)

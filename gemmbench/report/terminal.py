@@ -1,0 +1,143 @@
+"""Tables and sentences for the terminal."""
+
+import re
+import shutil
+import textwrap
+from collections.abc import Sequence
+
+from gemmbench.measure.record import Measurement
+from gemmbench.report import words
+from gemmbench.stacks.lines import Point
+from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.history import Curve
+
+_POINTS_PER_TABLE = 6
+_NAMES_LISTED = 6
+
+
+def plain(text: str) -> str:
+    """A kernel's message must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(
+            text.rjust(width) if index in right else text.ljust(width)
+            for index, (text, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+    return "\n".join(lines)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Wrapped for a terminal. A log keeps each sentence on one line, where grep finds it."""
+    columns = shutil.get_terminal_size((0, 0)).columns
+    if not columns:
+        return indent + text
+    return textwrap.fill(
+        text,
+        min(columns, 110),
+        initial_indent=indent,
+        subsequent_indent="    ",
+        break_on_hyphens=False,
+    )
+
+
+def check_report(measurements: Sequence[Measurement]) -> str:
+    ran = [m for m in measurements if m.status != "skipped"]
+    header = [
+        "kernel",
+        "problem",
+        "status",
+        "claims",
+        "bits",
+        "error",
+        "time",
+        "TFLOP/s",
+        "vs control",
+    ]
+    parts = [table([header, *map(_check_row, ran)], right=(5, 6, 7, 8))] if ran else []
+    reasons: dict[tuple[str, str], str] = {}
+    for m in ran:
+        if m.wrong:
+            label = (
+                "is wrong, as expected"
+                if m.as_intended
+                else {"fail": "FAILS"}.get(m.status, "CRASHED")
+            )
+            reasons.setdefault((m.kernel, m.fault or m.reason), f"{m.kernel} {label}. {m.reason}")
+        elif m.expected_wrong:
+            reasons[m.kernel, m.problem] = (
+                f"{m.kernel} is wrong on purpose at {m.problem}, but is now RIGHT."
+            )
+    notes = [*skip_notes(measurements)]
+    unprobed: dict[str, list[str]] = {}
+    for m in ran:
+        for note in m.not_probed:
+            unprobed.setdefault(note, []).append(m.kernel)
+    notes += [f"Not probed for {note} ({_names(kernels)})" for note, kernels in unprobed.items()]
+    if any(m.timer == "events" for m in ran):
+        notes.append("* Not captured in a CUDA graph, so this time includes the host's launching.")
+    parts += ["\n".join(map(paragraph, notes))] if notes else []
+    return plain("\n\n".join([*parts, *map(paragraph, reasons.values())]))
+
+
+def _check_row(m: Measurement) -> list[str]:
+    status = "expected" if m.wrong and m.as_intended else m.status
+    return [
+        *(m.kernel, m.problem, status, m.claim),
+        "" if m.bits is None else f"{m.bits} {m.rounding}".strip(),
+        words.error_text(m.error) if m.errors else "",
+        words.seconds_text(m.time.value) + "*" * (m.timer == "events") if m.time else "",
+        f"{m.tflops:.{1 if m.tflops >= 10 else 3}f}" if m.tflops else "",
+        f"{m.ratio.value:.2f}×" if m.ratio else "",
+    ]
+
+
+def skip_notes(measurements: Sequence[Measurement]) -> list[str]:
+    skipped: dict[str, list[str]] = {}
+    for m in measurements:
+        if m.status == "skipped":
+            skipped.setdefault(m.reason, []).append(m.kernel)
+    return [
+        f"Skipped {len(names)}: {reason} ({_names(names)})" for reason, names in skipped.items()
+    ]
+
+
+def _names(kernels: Sequence[str]) -> str:
+    names = list(dict.fromkeys(kernels))
+    rest = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def history_report(curve: Curve, changes: list[Change], points: Sequence[Point]) -> str:
+    parts = [f"{curve.line} on {curve.machine} ({words.stack_text(dict(curve.stack))})"]
+    for start in range(0, len(points), _POINTS_PER_TABLE):
+        shown = points[start : start + _POINTS_PER_TABLE]
+        rows = [["kernel", *(point.release for point in shown)]]
+        for kernel in curve.kernels:
+            cells = [words.cell(curve, changes, kernel, point) for point in shown]
+            rows.append([kernel, *map(_cell_text, cells)])
+        parts.append(table(rows))
+    notes = ["Each cell: the worst relative error, and the mean time over the control's."]
+    everything = [
+        m for point in points for kernel in curve.kernels for m in curve.at(kernel, point)
+    ]
+    parts.append("\n".join(map(paragraph, notes + skip_notes(everything))))
+    lines = []
+    for change in changes:
+        lines.append(paragraph(words.sentence(change), "- "))
+        if change.kind == "broke":
+            lines.append(paragraph(change.largest.after.reason, "    "))
+    parts.append("\n".join(["What changed:", *lines]) if lines else "Nothing changed.")
+    return plain("\n\n".join(parts))
+
+
+def _cell_text(cell: words.Cell) -> str:
+    if cell.state == "right":
+        return cell.figures
+    state = cell.state.upper() if cell.state in ("wrong", "crashed") else cell.state
+    return f"{cell.figures} {state}".strip()

@@ -1,0 +1,88 @@
+"""Figures and sentences that the terminal and the site share."""
+
+import statistics
+from typing import NamedTuple
+
+from gemmbench.measure.record import WORST_ERROR, Measurement
+from gemmbench.stacks.lines import Point
+from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.history import Curve
+
+
+def seconds_text(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-6:.1f} µs"
+
+
+def error_text(error: float | None) -> str:
+    if error is None:
+        return "none"
+    if error >= WORST_ERROR:
+        return "not finite"
+    return (
+        f"{error:.3g}" if error == 0 or 0.1 <= error < 100 else f"{error:.1e}".replace("e-0", "e-")
+    )
+
+
+def stack_text(stack: dict[str, object]) -> str:
+    return ", ".join(
+        f"{name} {value}" for name, value in stack.items() if value and name != "variables"
+    )
+
+
+def sentence(change: Change) -> str:
+    step, others = change.largest, len(change.steps) - 1
+    before, after = change.values(step)
+    where = f"at {step.after.problem}" + (f" and {others} more" if others else "")
+    since = f" than {change.before}" if change.before else ""
+    fix = f" Fixed in {change.fixed_in}." if change.fixed_in else ""
+    if change.of_speed:
+        assert before and after and step.before and step.before.time and step.after.time
+        times = " to ".join(seconds_text(m.value) for m in (step.before.time, step.after.time))
+        factor = max(before / after, after / before)
+        size = f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.0%}"
+        return f"{change.kernel} is {size} {change.kind} in {change.after}{since}: {times} {where}.{fix}"
+    errors = f"relative error {error_text(after)}"
+    errors += f", from {error_text(before)}," if before is not None else ""
+    if change.kind == "broke":
+        verb = "crashes" if step.after.status == "crashed" else "is wrong"
+        last = f"after {change.before}" if change.before else "the first measured"
+        figures = f"{errors} {where}" if after is not None else where
+        return f"{change.kernel} {verb} from {change.after} ({last}): {figures}.{fix}"
+    state = {
+        "fixed": f"is fixed in {change.after}",
+        "turned right": f"is wrong on purpose, but is right in {change.after}",
+    }.get(change.kind, f"is {change.kind} in {change.after}{since}")
+    return f"{change.kernel} {state}: {errors} {where}.{fix}"
+
+
+class Cell(NamedTuple):
+    """A kernel at one point, over all its problems."""
+
+    state: str
+    figures: str = ""
+    detail: str = ""
+
+
+def cell(curve: Curve, changes: list[Change], kernel: str, point: Point) -> Cell:
+    found = curve.at(kernel, point)
+    ran = [m for m in found if m.status != "skipped"]
+    if not ran:
+        return Cell("skipped", detail=found[0].reason) if found else Cell("not measured")
+    worst = max(ran, key=lambda m: (not m.as_intended, m.wrong, m.error or 0))
+    if worst.status == "crashed":
+        return Cell("crashed", detail=worst.reason)
+    if worst.wrong:
+        return Cell(
+            "expected" if worst.as_intended else "wrong", error_text(worst.error), worst.reason
+        )
+    here = [c.kind for c in changes if c.kernel == kernel and c.after == point]
+    state = next((kind for kind in here if kind in ("slower", "less accurate")), "right")
+    return Cell(state, f"{error_text(worst.error)} {_mean_ratio(ran)}".strip())
+
+
+def _mean_ratio(measurements: list[Measurement]) -> str:
+    ratios = [m.ratio.value for m in measurements if m.ratio]
+    return f"{statistics.geometric_mean(ratios):.2f}×" if ratios else ""

@@ -1,0 +1,1 @@
+"""The software that cases run on: lines, points, overlays and builds."""

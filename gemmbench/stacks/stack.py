@@ -1,0 +1,137 @@
+"""A stack: the installed software, with some points put in front of it."""
+
+import hashlib
+import importlib.metadata
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gemmbench.errors import BrokenStack, UsageError
+from gemmbench.stacks.builds import nvcc_version
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.cutlass import cutlass_root, cutlass_version
+from gemmbench.stacks.lines import LINES, Point
+from gemmbench.stacks.machine import cpu_name, find_gpu
+
+PRECISION_VARIABLES = {
+    "NVIDIA_TF32_OVERRIDE": "0 turns TF32 off in cuBLAS and cuDNN, whatever torch asks for",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1 makes torch start with TF32 on for float32 matmuls",
+    "TRITON_F32_DEFAULT": "it sets the precision of every tl.dot that has no input_precision",
+    "TRITON_INTERPRET": "Triton's interpreter ignores input_precision",
+    "CUBLAS_EMULATE_SINGLE_PRECISION": "1 lets cuBLAS build float32 from bfloat16 products",
+    "ONEDNN_DEFAULT_FPMATH_MODE": "it lets oneDNN narrow float32 on a CPU",
+    "DNNL_DEFAULT_FPMATH_MODE": "it lets oneDNN narrow float32 on a CPU",
+    "MKL_BLAS_COMPUTE_MODE": "it lets MKL narrow float32",
+}
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_SPEED_VARIABLES = {
+    "cpu": (*_THREAD_VARIABLES, "OPENBLAS_CORETYPE", "ATEN_CPU_CAPABILITY"),
+    "cuda": ("CUBLAS_WORKSPACE_CONFIG", "TORCH_BLAS_PREFER_CUBLASLT", "CUDA_LAUNCH_BLOCKING"),
+}
+
+
+def installed_version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def installed_point(line: str) -> Point | None:
+    if line == "cutlass" and os.environ.get("CUTLASS_DIR"):
+        return None  # those headers hide the installed wheel's
+    version = installed_version(LINES[line].package)
+    return Point.of(line, version) if version else None
+
+
+def choose_device(asked: str | None, line: str | None = None) -> str:
+    if asked not in (None, "cpu", "cuda"):
+        raise UsageError(f"The device is cpu or cuda, not {asked!r}.")
+    if chosen := asked or (line and LINES[line].device):
+        return chosen
+    return "cuda" if find_gpu() and "+cpu" not in (installed_version("torch") or "") else "cpu"
+
+
+def variables_set(device: str) -> dict[str, str]:
+    names = (*PRECISION_VARIABLES, *_SPEED_VARIABLES[device])
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def curve_of(line: str, device: str) -> dict[str, str]:
+    """What must stay the same along one curve: the stack, less what the line itself varies."""
+    parts = {name: installed_version(name) for name in ("torch", "numpy")}
+    if device == "cuda" and (gpu := find_gpu()):
+        root = cutlass_root()
+        parts |= {"triton": installed_version("triton"), "cutlass": root and cutlass_version(root)}
+        parts |= {"nvcc": nvcc_version(), "driver": gpu.driver.split(".")[0]}
+    kept = {
+        name: value for name, value in parts.items() if value and name not in LINES[line].affects
+    }
+    return {"python": "{}.{}".format(*sys.version_info), **kept, **variables_set(device)}
+
+
+def curve_id(curve: dict[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(curve.items())).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class Stack:
+    points: tuple[Point, ...] = ()
+    overlays: dict[str, Path] = field(default_factory=dict)
+    own_environment: Path | None = None
+
+    @property
+    def python(self) -> str:
+        return str(self.own_environment / "bin/python") if self.own_environment else sys.executable
+
+    @property
+    def cutlass(self) -> Path | None:
+        return cutlass_root(self.overlays.get("cutlass"))
+
+    @property
+    def torch_varies(self) -> bool:
+        return any(point.line == "torch" for point in self.points)
+
+    @property
+    def modules_to_load(self) -> list[str]:
+        """CUTLASS is headers, so there is nothing of it to import."""
+        return [point.line for point in self.points if point.line != "cutlass"]
+
+    def environment(self, device: str) -> dict[str, str]:
+        variables = dict(os.environ)
+        inherited = "" if self.own_environment else variables.get("PYTHONPATH", "")
+        paths = [*map(str, self.overlays.values()), inherited]
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        if root := self.cutlass:
+            variables["CUTLASS_DIR"] = str(root)
+        # torch's extension cache does not notice that the headers changed.
+        identity = {"points": repr(self.points), "cutlass": str(root), "python": self.python}
+        identity |= {
+            "torch": str(installed_version("torch")),
+            "headers": str(root and cutlass_version(root)),
+        }
+        variables["TORCH_EXTENSIONS_DIR"] = str(cache_dir("extensions", curve_id(identity)))
+        variables["GEMMBENCH_CACHE"] = str(cache_dir())
+        variables.setdefault("TRITON_CACHE_DIR", str(cache_dir("triton")))
+        # One thread: two libraries' spinning pools would otherwise fight over the cores.
+        if device == "cpu" and not any(name in variables for name in _THREAD_VARIABLES):
+            variables |= dict.fromkeys(_THREAD_VARIABLES, "1")
+        return variables
+
+    def check_origins(self, origins: dict[str, str]) -> None:
+        homes = self.overlays | ({"torch": self.own_environment} if self.own_environment else {})
+        for line, home in homes.items():
+            origin = origins.get(line)
+            if not (origin and Path(origin).resolve().is_relative_to(home.resolve())):
+                raise BrokenStack(
+                    f"{line} was loaded from {origin or 'nowhere'}, not from {home}. "
+                    "Delete that folder if it is damaged, or look for a start-up hook that imports it."
+                )
+
+    def record(self, device: str, versions: dict[str, str]) -> dict[str, Any]:
+        record: dict[str, Any] = {"cpu": cpu_name(), **dict(sorted(versions.items()))}
+        if device == "cuda" and (gpu := find_gpu()):
+            record = {"gpu": gpu.name, "driver": gpu.driver, "nvcc": nvcc_version(), **record}
+        return {**record, "variables": variables_set(device)}

@@ -1,0 +1,1 @@
+"""Decisions drawn from measurements. Pure functions only."""
