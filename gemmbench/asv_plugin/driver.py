@@ -60,7 +60,7 @@ def run(conf: Any, points: list[Point]) -> None:
 
 
 def lacks(results: Path, place: Place, measurements: list[Measurement]) -> bool:
-    """Whether asv's own file is behind the whole measurements, as a kill between the two leaves it."""
+    """Whether asv's file is behind the whole measurements, as a kill between the two leaves it."""
     try:
         rows = json.loads(result_path(results, place).read_text())["results"]
         errors = {

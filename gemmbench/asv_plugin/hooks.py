@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import asv.commands.asv_profiling
 import asv.commands.compare
 import asv.commands.find
-import asv.commands.asv_profiling
 import asv.commands.run
 import asv.config
 import asv.machine

@@ -117,7 +117,7 @@ def _narrowed(
     by_name = {(class_name(m.kernel), repr(m.problem)): m for m in measurements}
     narrowed = benchmarks.filter_out(set())
     for name, benchmark in benchmarks.items():
-        *_, kernel, series = ["", *name.split(".")]
+        kernel, series = f".{name}".split(".")[-2:]
         if kernel not in kernels or series not in SERIES:
             continue  # an ordinary asv benchmark
         problems = benchmark["params"][0]

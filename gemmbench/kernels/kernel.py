@@ -29,6 +29,10 @@ class Kernel:
     build: Callable[[Target, Tile], Build] | None = None  # what nvcc can make ahead of time
     compiles_when_called: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("__name__", "__doc__"):  # so that it still passes for the user's function
+            object.__setattr__(self, name, getattr(self.function, name, None))
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
 

@@ -38,7 +38,8 @@ def _build_of(case: Case, target: Target) -> Build | None:
 
 def builds_for(cases: Iterable[Case], stack: Stack, arch: int) -> list[Build]:
     """What nvcc has yet to build for these built-in cases."""
-    target, builds = Target(arch, stack.cutlass), []
+    target = Target(arch, stack.cutlass)
+    builds: list[Build] = []
     for case in cases:
         try:
             control = build_plain_cuda(target, {}) if stack.torch_varies else None

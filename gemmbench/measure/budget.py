@@ -125,7 +125,7 @@ def _dequantisation_error(spec: Spec, a: Tensor, operands: Operands) -> Tensor:
     groups = a.reshape(len(a), -1, spec.group)
     weight = groups.square().sum(2) + groups.sum(2).square()
     bits = min(FORMATS[name].fraction_bits for name in (spec.dtype, spec.scale_dtype))
-    return (weight @ largest.square()).sqrt_() * (_INPUT_NOISE * 2.0 ** -(bits + 1))
+    return torch.mm(weight, largest.square()).sqrt_().mul_(_INPUT_NOISE * 2.0 ** -(bits + 1))
 
 
 def _with_output_rounding(spec: Spec, value: Tensor, error: Tensor) -> Expected:

@@ -114,7 +114,8 @@ def _memory_fault(subject: Subject, mismatch: Mismatch) -> Fault | None:
     if not (steady and bool(wrong.any())):
         return Fault(
             "race",
-            f"It is wrong in {where}, and not alike on each call with the same inputs. {RACE_ADVICE}",
+            f"It is wrong in {where}, and differs between calls with the same inputs. "
+            f"{RACE_ADVICE}",
         )
     finite = again(poison=FINITE_BYTE)
     untouched = (
@@ -123,7 +124,7 @@ def _memory_fault(subject: Subject, mismatch: Mismatch) -> Fault | None:
     if bool((untouched := untouched & wrong).any()):
         return Fault(
             "unwritten",
-            f"It never writes {locate(untouched)} {trial.note}. Check the grid and the store's mask.",
+            f"It never writes {locate(untouched)} {trial.note}. Check the grid and the masks.",
         )
     if bool((first.isnan() & ~finite.isnan()).any()):
         return Fault(

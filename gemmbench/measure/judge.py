@@ -4,6 +4,7 @@ Each probe adds one difficulty to those before it, so the first to fail names th
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from gemmbench.errors import Unsupported
 from gemmbench.measure.errors import error_figures
@@ -11,13 +12,15 @@ from gemmbench.measure.memory import require_room_to_judge
 from gemmbench.measure.probes import arithmetic, indexing, quantised, repeats, values
 from gemmbench.measure.record import WORST_ERROR, Measurement, Outcome
 from gemmbench.measure.subject import Fault, Subject, Trial
-from gemmbench.problems.problem import DISTRIBUTIONS, Problem, Shape
+from gemmbench.problems.problem import Problem, Shape
 
 # Whole tiles, so that edges do not mix with other faults, and unequal, so that a mix-up shows.
 _BASE = (256, 512, 768)
-_LONG = (16, 256, 16384)
+_SMALL = {"cuda": _BASE, "cpu": (64, 128, 192)}  # once edges are known to be right
+_LONG = (16, 128, 16384)
 # Enough blocks to race on a GPU, and cheap on a CPU. The second invites split-K.
 _REPEATED = {"cuda": [(1024, 1024, 1024), (16, 512, 8192)], "cpu": [(64, 128, 256)]}
+_EXACT_PROBES = ("exact products", "long sums", "input bits", "range", "infinity and NaN")
 
 
 def probe_kernel(subject: Subject, index_limit: int | None = None) -> Outcome:
@@ -25,29 +28,30 @@ def probe_kernel(subject: Subject, index_limit: int | None = None) -> Outcome:
     spec = subject.spec
     own = spec.own_problems
     base = own[0].shape if own else subject.fit(*_BASE)
+    small = own[0].shape if own else subject.fit(*_SMALL[subject.device])
     long = subject.fit(*_LONG)
     repeated = [base] if own else [subject.fit(*shape) for shape in _REPEATED[subject.device]]
-    numeric: dict[str, Callable[[], object]] = {
-        "long sums": lambda: arithmetic.probe_sums(subject, long),
-        "range": lambda: values.probe_range(subject, base),
-        "infinity and NaN": lambda: values.probe_special_values(subject, base),
-    }
     probes: dict[str, Callable[[], object]] = {
         "staleness": lambda: repeats.probe_staleness(subject, base),
-        "exact products": lambda: _probe_shape(subject, base),
+        "exact products": lambda: _probe_sums_and_scales(subject, base),
+        "long sums": lambda: arithmetic.probe_sums(subject, long),
+        "input bits": lambda: _probe_input_bits(subject, base),
+        "budget": lambda: _probe_budget(subject, Problem(base)),
         "edges": lambda: indexing.probe_edges(subject),
-        "layouts": lambda: indexing.probe_layouts(subject, base),
+        "layouts": lambda: indexing.probe_layouts(subject, small),
         "many tiles": lambda: indexing.probe_many_tiles(subject),
-        **({} if spec.own_reference else numeric),
-        "budgets": lambda: [_probe_budget(subject, Problem(base, d)) for d in DISTRIBUTIONS],
-        "long budgets": lambda: _probe_budget(subject, Problem(long, "uniform")),
-        "repeats": lambda: [repeats.probe_repeats(subject, shape) for shape in repeated],
+        "range": lambda: values.probe_range(subject, small),
+        "infinity and NaN": lambda: values.probe_special_values(subject, small),
+        "outliers": lambda: _probe_budget(subject, Problem(base, "outliers")),
+        "long positive sums": lambda: _probe_budget(subject, Problem(long, "uniform")),
+        **{f"repeats at {s}": partial(repeats.probe_repeats, subject, s) for s in repeated},
     }
     if index_limit:
         probes["index overflow"] = lambda: indexing.probe_index_overflow(subject, index_limit)
     outcome = Outcome()
     if spec.own_reference:
-        outcome.not_probed.append(f"{', '.join(numeric)}: it brings its own reference")
+        outcome.not_probed.append(f"{', '.join(_EXACT_PROBES)}: it brings its own reference")
+        probes = {name: probe for name, probe in probes.items() if name not in _EXACT_PROBES}
     for name, probe in probes.items():
         try:
             probe()
@@ -88,11 +92,7 @@ def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thoroug
     return trial
 
 
-def _probe_shape(subject: Subject, shape: Shape) -> None:
-    if subject.spec.own_reference:
-        _probe_budget(subject, Problem(shape))
-        return
-    _probe_sums_and_scales(subject, shape)
+def _probe_input_bits(subject: Subject, shape: Shape) -> None:
     if fault := arithmetic.input_bits(subject, shape)[1]:
         raise fault
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gemmbench.measure import phases
 from gemmbench.measure.launches import captured_so_far
-from gemmbench.measure.staging import NAN_BYTE, tensors_of
+from gemmbench.measure.staging import NAN_BYTE, fill_memory, tensors_of
 from gemmbench.measure.subject import Subject, Trial
 from gemmbench.stacks.machine import find_gpu
 
@@ -117,9 +117,9 @@ class GpuSampler(Sampler):
         self.label = "graph"
 
     def replay_holds(self, check: Callable[[Tensor], bool]) -> bool:
-        """Whether the graph does the work. Work done on the host, or another stream, is not in it."""
+        """Whether the graph does the work: what ran on the host, or another stream, is lost."""
         result = self._results[0]
-        result.untyped_storage().fill_(NAN_BYTE)
+        fill_memory(result, NAN_BYTE)
         with self.calling():
             self.start()()
         return check(result)

@@ -33,6 +33,11 @@ def same_bits(first: Tensor, second: Tensor) -> bool:
     return torch.equal(raw(first), raw(second))
 
 
+def fill_memory(tensor: Tensor, byte: int) -> None:
+    """All of its storage, whatever its strides."""
+    tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage()).fill_(byte)
+
+
 def declared_layouts(spec: Spec) -> tuple[str, str]:
     return spec.a_layout, spec.b_layout
 
@@ -94,7 +99,7 @@ def filling_empty_tensors(fill: int) -> Iterator[None]:
         def allocate_filled(*arguments: Any, **keywords: Any) -> Tensor:
             tensor = allocator(*arguments, **keywords)
             if tensor.is_floating_point() and not tensor.is_meta:
-                tensor.untyped_storage().fill_(fill)
+                fill_memory(tensor, fill)
             return tensor
 
         return allocate_filled

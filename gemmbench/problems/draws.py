@@ -45,7 +45,8 @@ class Draws:
 
         def interpolate(words: Tensor) -> Tensor:
             low, high = quantiles[words >> spare], quantiles[(words >> spare) + 1]
-            return low + (high - low) * ((words & (2**spare - 1)).double() * 2.0**-spare)
+            between: Tensor = (words & (2**spare - 1)).double() * 2.0**-spare
+            return low + (high - low) * between
 
         return self._draw(rows, columns, interpolate)
 

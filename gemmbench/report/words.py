@@ -43,7 +43,8 @@ def sentence(change: Change) -> str:
         times = " to ".join(seconds_text(m.value) for m in (step.before.time, step.after.time))
         factor = max(before / after, after / before)
         size = f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.0%}"
-        return f"{change.kernel} is {size} {change.kind} in {change.after}{since}: {times} {where}.{fix}"
+        state = f"is {size} {change.kind} in {change.after}{since}"
+        return f"{change.kernel} {state}: {times} {where}.{fix}"
     errors = f"relative error {error_text(after)}"
     errors += f", from {error_text(before)}," if before is not None else ""
     if change.kind == "broke":

@@ -63,8 +63,8 @@ def curve_of(line: str, device: str) -> dict[str, str]:
     """What must stay the same along one curve: the stack, less what the line itself varies."""
     parts = {name: installed_version(name) for name in ("torch", "numpy")}
     if device == "cuda" and (gpu := find_gpu()):
-        root = cutlass_root()
-        parts |= {"triton": installed_version("triton"), "cutlass": root and cutlass_version(root)}
+        headers = cutlass_version(root) if (root := cutlass_root()) else None
+        parts |= {"triton": installed_version("triton"), "cutlass": headers}
         parts |= {"nvcc": nvcc_version(), "driver": gpu.driver.split(".")[0]}
     kept = {
         name: value for name, value in parts.items() if value and name not in LINES[line].affects
@@ -127,7 +127,7 @@ class Stack:
             if not (origin and Path(origin).resolve().is_relative_to(home.resolve())):
                 raise BrokenStack(
                     f"{line} was loaded from {origin or 'nowhere'}, not from {home}. "
-                    "Delete that folder if it is damaged, or look for a start-up hook that imports it."
+                    "Delete that folder if it is damaged, or look for a hook that imports it first."
                 )
 
     def record(self, device: str, versions: dict[str, str]) -> dict[str, Any]:

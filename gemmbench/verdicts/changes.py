@@ -67,7 +67,7 @@ class Change:
     def values(self, step: Step) -> tuple[float | None, float | None]:
         """Relative errors, or times: as ratios to the control where both have one."""
         if not self.of_speed:
-            return step.before and step.before.error, step.after.error
+            return step.before.error if step.before else None, step.after.error
         assert step.before is not None
         before, after = _comparable_times(step.before, step.after)
         return before.value, after.value

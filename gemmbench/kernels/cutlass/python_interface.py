@@ -64,7 +64,7 @@ def _interface() -> Any:
             return importlib.import_module(_package().name)
     except ModuleNotFoundError as error:
         raise Unsupported(
-            f"CUTLASS's Python interface needs {error.name}: install nvidia-cutlass, which brings it"
+            f"CUTLASS's Python interface needs {error.name}: nvidia-cutlass installs it"
         ) from None
 
 

@@ -84,6 +84,8 @@ def input_bits(subject: Subject, shape: Shape) -> tuple[Rounding | None, Fault |
     if claim.may_truncate and claim.least_bits <= observable:
         allowed += ["truncated", ""]
     found, short = [], {}
+    m, n, k = shape
+    countable = min(m * min(n, k), n * min(m, k)) >= _ENOUGH_TO_COUNT_BITS
     for side in "A" if spec.weights else "AB":
         trial = subject.reuse(shape, side, lambda side=side: _selection(subject, shape, side))  # type: ignore[misc]
         out, exact = subject.run(trial).double(), trial.expected.value
@@ -93,7 +95,7 @@ def input_bits(subject: Subject, shape: Shape) -> tuple[Rounding | None, Fault |
         else:
             seen = rounding_of(out, exact) or Rounding(max(0, math.floor(-math.log2(worst))), "")
         found.append(seen)
-        if shape.m * shape.n < _ENOUGH_TO_COUNT_BITS or needed < claim.least_bits:
+        if not countable or needed < claim.least_bits:
             # Too few values to name a rounding, or the output's own is mixed in with it.
             poor = worst > 2.0**-needed * (1 + 2.0**-needed)
         else:
@@ -101,7 +103,7 @@ def input_bits(subject: Subject, shape: Shape) -> tuple[Rounding | None, Fault |
         if poor:
             short[side] = (seen, ((out - exact) / exact).abs().nan_to_num(1) > 2.0 ** -(needed + 1))
     poorest = min(found, key=lambda seen: (seen.bits, seen.mode in ("exact", "rounded")))
-    counted = poorest if poorest.bits and shape.m * shape.n >= _ENOUGH_TO_COUNT_BITS else None
+    counted = poorest if poorest.bits and countable else None
     if not short:
         return counted, None
     seen, wrong = min(short.values(), key=lambda pair: pair[0].bits)
@@ -170,7 +172,8 @@ def judge_random(subject: Subject, trial: Trial, out: Tensor) -> None:
             if guess.bits >= FORMATS[spec.dtype].fraction_bits:
                 continue
             value = product(*(narrowed(x, guess) if i < 2 else x for i, x in enumerate(exact)))
-            if Expected(value, trial.expected.budget).holds(out):
+            # The budget was made for other values, so a few elements may still fall outside it.
+            if 20 * Expected(value, trial.expected.budget).wrong(out).sum() < mismatch.wrong.sum():
                 return _bits_fault(spec, guess, "its inputs keep", trial.note)
         times = float(((out - trial.expected.value).abs() / trial.expected.budget).max())
         size = (

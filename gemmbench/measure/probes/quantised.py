@@ -106,7 +106,7 @@ def probe_fp8_scales(subject: Subject, shape: Shape) -> None:
     def explain(mismatch: Mismatch) -> Fault:
         return Fault(
             "scales",
-            f"It applies its scales wrongly, in {mismatch.where} {trial.note} ({mismatch.example}). "
+            f"It applies its scales wrongly, in {mismatch.where} {trial.note}: {mismatch.example}. "
             "The product is scale_a · (A @ B) · scale_b, with both scales kept in float32.",
         )
 

@@ -32,8 +32,8 @@ def probe_range(subject: Subject, shape: Shape) -> None:
     def explain(mismatch: Mismatch) -> Fault:
         return Fault(
             "range",
-            f"It is wrong in {mismatch.where} {mismatch.trial.note} ({mismatch.example}), and right "
-            "near 1. Look for a step in a type of less range, a clamp, or a flush to zero.",
+            f"It is wrong in {mismatch.where} {mismatch.trial.note} ({mismatch.example}), and "
+            "right near 1. Look for a step in a type of less range, a clamp, or a flush to zero.",
         )
 
     a, b = subject.small_integers(shape)

@@ -1,0 +1,99 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from gemmbench import store
+from tests.conftest import ROOT
+
+pytestmark = pytest.mark.index
+
+# Wrong on one real release, and held there until the test lets go.
+KERNELS = """
+    import os, pathlib, time
+    import numpy, gemmbench
+
+    @gemmbench.kernel(dtype="float32", uses="numpy")
+    def mine(a, b):
+        if numpy.__version__ == "2.2.6":
+            if pathlib.Path("hold").exists():
+                pathlib.Path("worker").write_text(str(os.getpid()))
+                time.sleep(1000)
+            return a @ b * 2
+        return a @ b
+
+    @gemmbench.kernel(dtype="float32", uses="triton")
+    def of_another_line(a, b):
+        return a @ b
+"""
+TRACK = ("track", "numpy-2.2.5..numpy-2.2.6", "--kernels", "kernels.py", "--shapes", "32x32x32")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def is_gone(pid):
+    status = Path(f"/proc/{pid}/status")
+    try:
+        return "zombie" in status.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def test_a_killed_run_loses_only_the_point_in_progress_and_the_next_resumes(cli):
+    cli.write("kernels.py", KERNELS)
+    results, worker = cli.folder / "results", cli.folder / "worker"
+    (cli.folder / "hold").touch()
+    variables = {**os.environ, "PYTHONPATH": f"{ROOT}:{os.environ.get('PYTHONPATH', '')}"}
+    with subprocess.Popen(
+        [sys.executable, "-m", "gemmbench", *TRACK], cwd=cli.folder, env=variables
+    ) as run:
+        wait_for(lambda: run.poll() is not None or (worker.exists() and worker.read_text()))
+        run.send_signal(signal.SIGKILL)
+    wait_for(lambda: is_gone(worker.read_text()))
+    (first,) = store.read_all(results).records
+    assert str(first.place.point) == "numpy-2.2.5"
+    assert first.measurement.stack["numpy"] == "2.2.5"
+
+    (cli.folder / "hold").unlink()
+    (asv_file,) = results.glob("*/*-gemmbench-*.json")
+    asv_file.write_text(asv_file.read_text()[:100])
+    done = cli(*TRACK, "--json", "out.json")
+    assert done.returncode == 0
+    assert "mine is wrong from numpy-2.2.6 (after numpy-2.2.5)" in done.stdout
+    assert first in store.read_all(results).records
+    assert "gemm.mine.track_error" in json.loads(asv_file.read_text())["results"]
+    assert json.loads((cli.folder / "out.json").read_text())["changes"][0]["change"] == "broke"
+    finding = json.loads((cli.folder / "site/findings.json").read_text())["findings"][0]
+    assert (finding["first_bad"], finding["fixed_in"]) == ("numpy-2.2.6", None)
+    assert finding["after"] == pytest.approx(1)
+
+    again = cli(*TRACK, PIP_NO_INDEX="1")
+    assert again.returncode == 0 and "Already stored: 2 of 2" in again.stderr
+
+
+def test_a_release_that_cannot_be_had_is_listed_as_not_measured(cli):
+    (cli.folder / "results").mkdir()
+    cli.write(
+        "results/releases.jsonl", '{"format": 1, "point": "numpy-1.99.0", "date": "2024-01-01"}'
+    )
+    done = cli("track", "numpy-1.99.0", PIP_NO_INDEX="1")
+    assert done.returncode == 3 and "Not measured: numpy-1.99.0" in done.stdout
+    assert not list(cli.folder.glob("results/*/*"))
+
+
+def test_prepare_fills_a_cache_for_a_host_with_another_python(cli):
+    done = cli("prepare", "numpy-2.2.6", "--python", "3.13", GEMMBENCH_CACHE="carried")
+    assert done.returncode == 0
+    assert [path.name[:17] for path in (cli.folder / "carried/wheels").iterdir()] == [
+        "numpy-2.2.6-cp313"
+    ]

@@ -1,0 +1,75 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from gemmbench.stacks.machine import find_gpu
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    if not (find_gpu() and torch.cuda.is_available()):
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """A cache of the tests' own, unless GEMMBENCH_CACHE names a prepared one."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "GEMMBENCH_CACHE" not in os.environ:
+            patch.setenv("GEMMBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+def run_module(module, *arguments, cwd, **variables):
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": path, **variables},
+        capture_output=True,
+        text=True,
+        timeout=1800,
+    )
+    done.output = done.stdout + done.stderr
+    return done
+
+
+class Cli:
+    """Runs gemmbench as a user would, in an empty folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, **variables):
+        done = run_module("gemmbench", *arguments, cwd=self.folder, **variables)
+        assert "Traceback" not in done.output, done.output
+        return done
+
+    def write(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text))
+        return name
+
+    def check(self, *arguments, **variables):
+        done = self("check", *arguments, "--json", "out.json", **variables)
+        done.report = json.loads((self.folder / "out.json").read_text(), parse_constant=pytest.fail)
+        done.rows = {row["kernel"]: row for row in done.report["results"]}
+        return done
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)

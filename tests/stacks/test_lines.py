@@ -1,0 +1,88 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gemmbench.errors import Unavailable, UsageError
+from gemmbench.stacks import index
+from gemmbench.stacks.lines import LINES, Point, Span
+from gemmbench.stacks.releases import Releases
+from gemmbench.stacks.stack import curve_of
+
+
+@pytest.mark.parametrize(
+    "text", ["cutlass-3.7", "cutlass==3.7.0.0", "nvidia-cutlass==3.7.0", " CUTLASS-v3.7.0"]
+)
+def test_one_release_has_one_name_and_one_hash(text):
+    point = Point.parse(text)
+    assert (str(point), point.hash) == ("cutlass-3.7.0", "ae2bbab115652121ade0c38abbdc9cd2c087051d")
+
+
+@given(st.sampled_from(list(LINES)), st.tuples(*[st.integers(0, 99)] * 3))
+def test_a_point_reads_back_from_its_name(line, version):
+    assert Point.parse(str(Point(line, version))) == (line, version)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("cutlas-3.7.0", "Did you mean cutlass"),
+        ("numpy-2.3.0rc1", "not a final release"),
+        ("numpy-2.3.0..numpy-2.2.0", "runs backwards"),
+        ("numpy-2.3.0..torch-2.4.0", "one line"),
+        ("..", "not a release"),
+    ],
+)
+def test_a_bad_range_says_why(text, says):
+    with pytest.raises(UsageError, match=says):
+        Span.parse(text)
+
+
+@pytest.fixture
+def releases(tmp_path):
+    known = Releases(tmp_path)
+    known.add({Point("cutlass", (3, minor, 0)): "2024-01-01" for minor in (10, 5, 6, 9)})
+    return known
+
+
+@pytest.mark.parametrize(
+    ("text", "minors"),
+    [
+        ("cutlass-3.6..cutlass-3.10", [6, 9, 10]),
+        ("cutlass-3.5..3.6", [5, 6]),
+        ("cutlass-3.9..", [9, 10]),
+        ("cutlass", [5, 6, 9, 10]),
+        ("cutlass-3.9,cutlass-3.5", [5, 9]),
+    ],
+)
+def test_a_range_includes_both_ends_in_version_order(releases, text, minors):
+    assert [point.version[1] for point in releases.resolve(text, refresh=False)] == minors
+
+
+def test_an_unknown_release_gets_the_nearest_real_ones(releases):
+    with pytest.raises(
+        UsageError, match=r"nearest are cutlass-3\.5\.0, cutlass-3\.6\.0, cutlass-3\.9"
+    ):
+        releases.resolve("cutlass-3.7", refresh=False)
+
+
+def test_releases_are_only_added_to_and_outlast_the_index(releases, tmp_path, monkeypatch):
+    listed = {Point("cutlass", (3, 5, 0)): "2030-01-01", Point("cutlass", (5, 0, 0)): "2030-01-02"}
+    monkeypatch.setattr(index, "listed_releases", lambda line: listed)
+    monkeypatch.setattr(index, "cached_wheels", lambda line: {})
+    monkeypatch.setattr("gemmbench.stacks.releases.installed_point", lambda line: None)
+    releases.refresh("cutlass")
+
+    def offline(line):
+        raise Unavailable("no network")
+
+    monkeypatch.setattr(index, "listed_releases", offline)
+    later = Releases(tmp_path)
+    dates = [str(later.dates[point]) for point in later.resolve("cutlass", refresh=True)]
+    assert dates == ["2024-01-01"] * 4 + ["2030-01-02"]
+
+
+def test_a_curve_leaves_out_what_its_line_varies_and_holds_the_variables(monkeypatch):
+    plain = curve_of("numpy", "cpu")
+    assert "torch" in plain and "numpy" not in plain
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    assert curve_of("numpy", "cpu") == plain | {"NVIDIA_TF32_OVERRIDE": "0"}

@@ -1,0 +1,129 @@
+"""Everything that needs a GPU. `pytest -m gpu` runs these."""
+
+import pytest
+
+from gemmbench.stacks.machine import find_gpu
+from tests.measure.correct import CORRECT
+from tests.measure.planted import PLANTED
+from tests.measure.score import judged
+
+pytestmark = pytest.mark.gpu
+hopper = pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="needs an sm90 GPU")
+
+
+@pytest.mark.parametrize(
+    "name", ["rounded_tf32", "last_tile_unwritten", "store_unmasked", "nibbles_swapped"]
+)
+def test_planted_faults_get_the_same_diagnosis_on_a_gpu(name):
+    assert judged(PLANTED[name].kernel, 0, "cuda").fault == PLANTED[name].kind
+
+
+@pytest.mark.parametrize("name", ["backwards", "bfloat16_split_k", "unfused_bias_and_gelu"])
+def test_correct_kernels_pass_on_a_gpu(name):
+    outcome = judged(CORRECT[name], 0, "cuda")
+    assert outcome.status == "pass", outcome.reason
+
+
+def test_kernels_that_a_graph_cannot_hold_are_timed_with_events_and_a_bad_access_costs_one(cli):
+    file = cli.write(
+        "kernels.py",
+        """
+        import torch, gemmbench
+
+        @gemmbench.kernel(dtype="float32")
+        def illegal(a, b):
+            return a[torch.tensor([2**30], device=a.device)]
+
+        @gemmbench.kernel(dtype="float32")
+        def captured(a, b):
+            return a @ b
+
+        @gemmbench.kernel(dtype="float32")
+        def waits_for_the_host(a, b):
+            a[0, 0].item()
+            return a @ b
+
+        @gemmbench.kernel(dtype="float32")
+        def then_captured(a, b):
+            return a @ b
+        """,
+    )
+    rows = cli.check("--kernels", file, "--shapes", "512x512x512").rows
+    assert {name: (row["status"], row["timer"]) for name, row in rows.items()} == {
+        "illegal": ("crashed", ""),
+        "captured": ("pass", "graph"),
+        "waits_for_the_host": ("pass", "events"),
+        "then_captured": ("pass", "graph"),
+    }
+    assert rows["captured"]["launches"][0]["registers"] > 0
+
+
+def test_a_users_cuda_file_builds_against_the_points_headers(cli):
+    cli.write(
+        "mine.cu",
+        """
+        #include "cutlass/version.h"
+        __global__ void gemm(const float* a, const float* b, float* c, int n, int k) {
+          float sum = 0;
+          size_t row = blockIdx.x, column = blockIdx.y;
+          for (int i = 0; i < k; ++i) sum += a[row * k + i] * b[size_t(i) * n + column];
+          c[row * n + column] = CUTLASS_MINOR == 7 ? sum : 0;
+        }
+        extern "C" void run(float* a, float* b, float* c, int m, int n, int k, cudaStream_t s) {
+          gemm<<<dim3(m, n), 1, 0, s>>>(a, b, c, n, k);
+        }
+        """,
+    )
+    file = cli.write(
+        "kernels.py",
+        """
+        import ctypes, torch, gemmbench
+
+        def launch(a, b, out, stream):
+            pointers = (ctypes.c_void_p(t.data_ptr()) for t in (a, b, out))
+            library = gemmbench.load_cuda("mine.cu")
+            library.run(*pointers, *out.shape, len(b), ctypes.c_void_p(stream))
+
+        @gemmbench.kernel(dtype="float32", contiguous=True, shapes="64x64x64")
+        def on_the_current_stream(a, b, out):
+            launch(a, b, out, torch.cuda.current_stream().cuda_stream)
+
+        @gemmbench.kernel(dtype="float32", contiguous=True, shapes="64x64x64")
+        def on_the_default_stream(a, b, out):
+            launch(a, b, out, 0)
+        """,
+    )
+    rows = cli.check("--kernels", file, "--point", "cutlass-3.7.0", "--timeout", 2).rows
+    assert [(row["status"], row["timer"]) for row in rows.values()] == [
+        ("pass", "graph"),
+        ("pass", "events"),
+    ]
+
+
+def test_tritons_default_dot_fails_as_truncated_tf32(cli):
+    done = cli.check("-k", "known-triton-default-dot")
+    (row,) = done.rows.values()
+    assert (row["status"], row["bits"], row["rounding"]) == ("fail", 10, "truncated")
+    assert 'input_precision="ieee"' in row["reason"]
+    assert done.returncode == 0  # it is wrong on purpose
+
+
+@hopper
+@pytest.mark.parametrize(("release", "fault"), [("3.7.0", "scales"), ("3.8.0", "")])
+def test_the_mixed_input_bug_is_a_fault_in_the_scales(cli, release, fault):
+    done = cli.check("--point", f"cutlass-{release}", "-k", "f32scales/128x2048x2048")
+    assert (done.returncode, done.rows["cutlass-int4-f32scales"]["fault"]) == (bool(fault), fault)
+
+
+def test_gpu_memory_does_not_grow_with_the_number_of_cases():
+    import torch
+
+    from gemmbench.measure.bench import Bench
+
+    bench, reserved = Bench("cuda", None, 0, []), []
+    request = {"thorough": False, "torch_varies": False, "effort": 1, "time_compile": False}
+    for _ in range(30):
+        reply = bench.answer("measure", "torch-conv-tf32", None, problem="4096x4096x256", **request)
+        assert reply["status"] == "pass", reply["reason"]
+        reserved.append(torch.cuda.memory_reserved())
+    assert max(reserved) < reserved[1] + 1.5 * 2**30
