@@ -13,9 +13,9 @@ from gemmbench.kernels.tiles import Tile
 from gemmbench.problems.formats import FORMATS, FP8, PRECISIONS
 from gemmbench.problems.problem import parse_problems
 from gemmbench.stacks.builds import Build, Target
+from gemmbench.stacks.lines import LINES
 
 Function = Callable[..., Any]
-LIBRARIES = ("cutlass", "numpy", "torch", "triton")
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def kernel(
         deterministic=bool(deterministic),
         special_values=bool(special_values),
         devices=tuple(_one_of("devices", item, ("cpu", "cuda")) for item in _listed(devices)),
-        uses=tuple(_one_of("uses", item, LIBRARIES) for item in _listed(uses)),
+        uses=tuple(_one_of("uses", item, LINES) for item in _listed(uses)),
         shapes=tuple(map(str, parse_problems(*_listed(shapes)))),
         own_reference=reference is not None,
     )

@@ -4,8 +4,6 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
 from gemmbench.errors import UsageError, suggest
 
 
@@ -44,13 +42,10 @@ class Point(NamedTuple):
     @classmethod
     def of(cls, line: str, version: str) -> "Point | None":
         """None unless it is a final release. 3.7, 3.7.0 and 3.7.0.0 are one version."""
-        try:
-            parsed = Version(version)
-        except InvalidVersion:
+        # A local part, such as +cpu, names a build and not a release.
+        if not (match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\+.+)?", version.strip())):
             return None
-        if parsed.is_prerelease or parsed.is_postrelease:
-            return None
-        parts = [*parsed.release, 0, 0]
+        parts = [*map(int, match[1].split(".")), 0, 0]
         while len(parts) > 3 and parts[-1] == 0:
             parts.pop()
         return cls(line, tuple(parts))
