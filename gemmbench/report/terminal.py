@@ -118,7 +118,7 @@ def history_report(curve: Curve, changes: list[Change], points: Sequence[Point])
     for start in range(0, len(points), _POINTS_PER_TABLE):
         shown = points[start : start + _POINTS_PER_TABLE]
         rows = [["kernel", *(point.release for point in shown)]]
-        for kernel in curve.kernels:
+        for kernel in curve.kernels_run:
             cells = [words.cell(curve, changes, kernel, point) for point in shown]
             rows.append([kernel, *map(_cell_text, cells)])
         parts.append(table(rows))

@@ -26,6 +26,15 @@ class Curve:
         series = (one for problems in self.kernels.values() for one in problems.values())
         return sorted({point for one in series for point, _ in one})
 
+    @property
+    def kernels_run(self) -> list[str]:
+        """Those that were not skipped everywhere."""
+        return [
+            kernel
+            for kernel, problems in self.kernels.items()
+            if any(m.status != "skipped" for series in problems.values() for _, m in series)
+        ]
+
     def at(self, kernel: str, point: Point) -> list[Measurement]:
         return [m for series in self.kernels[kernel].values() for p, m in series if p == point]
 

@@ -41,7 +41,10 @@ def candidates(spec: Spec, shape_class: str) -> list[Tile]:
     if spec.name == "cutlass-simt":
         blocks = [(128, 128, 8, 32, 64), (128, 128, 8, 64, 64), (128, 128, 16, 64, 64)]
         blocks += [(256, 128, 8, 64, 64), (128, 256, 8, 64, 64), (128, 256, 16, 64, 64)]
-        return [_sm80(*block, stages) for block in blocks for stages in (2, 3, 4)]
+        # The two-stage kernel cannot pad a step of 16.
+        return [
+            _sm80(*b, stages) for b in blocks for stages in (2, 3, 4) if (b[2], stages) != (16, 2)
+        ]
     if "sm80" in spec.name:
         return [_sm80(m, n, k // 2, 64, 64, 3) for m, n in ((128, 128), (128, 256), (256, 128))]
     if spec.weights:

@@ -28,7 +28,7 @@ def _persistent(spec: Spec, k: int) -> list[Tile]:
     else:
         square.append((128, 128, k, 4, 3, 1, 1, 2))
     tiles = _tiles(*square, *wide, extra=("halves", "flatten", "resident"))
-    return [{**tile, "group_m": group} for tile in tiles for group in (8, 16)]
+    return [{**tile, "group_m": 8} for tile in tiles]
 
 
 def candidates(spec: Spec, shape_class: str) -> list[Tile]:
