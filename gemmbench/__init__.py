@@ -1,10 +1,30 @@
 """Track the speed and accuracy of matrix multiplies across library releases."""
 
-from gemmbench.errors import Unsupported
-from gemmbench.kernels.cuda.library import load_cuda
-from gemmbench.kernels.kernel import kernel
-from gemmbench.suite import Suite
-from gemmbench.testing import assert_correct
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gemmbench.errors import Unsupported
+    from gemmbench.kernels.cuda.library import load_cuda
+    from gemmbench.kernels.kernel import kernel
+    from gemmbench.suite import Suite
+    from gemmbench.testing import assert_correct
 
 __version__ = "0.1.0"
 __all__ = ["Suite", "Unsupported", "assert_correct", "kernel", "load_cuda"]
+
+_HOMES = {
+    "Suite": "suite",
+    "Unsupported": "errors",
+    "assert_correct": "testing",
+    "kernel": "kernels.kernel",
+    "load_cuda": "kernels.cuda.library",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imported on first use, so that the command line starts at once."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gemmbench' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"gemmbench.{_HOMES[name]}"), name)
+    return globals()[name]

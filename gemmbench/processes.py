@@ -6,11 +6,14 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
 _running: set["subprocess.Popen[Any]"] = set()
+_starting, _winding_down = threading.Lock(), threading.Event()
 
 
 def die_with_parent() -> None:
@@ -21,8 +24,13 @@ def die_with_parent() -> None:
 
 def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":
     """Starts a process in a group of its own, so that `stop` reaches its children too."""
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
-    _running.add(process)
+    with _starting:
+        if _winding_down.is_set():
+            raise KeyboardInterrupt
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, start_new_session=True, **options
+        )
+        _running.add(process)
     return process
 
 
@@ -36,6 +44,22 @@ def stop(process: "subprocess.Popen[Any]") -> None:
 def stop_all() -> None:
     for process in list(_running):
         stop(process)
+
+
+@contextlib.contextmanager
+def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
+    """For threads that wait on processes. An error or interrupt stops those, and bars new ones."""
+    pool = ThreadPoolExecutor(size)
+    try:
+        yield pool
+    except BaseException:
+        with _starting:
+            _winding_down.set()
+        stop_all()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+        _winding_down.clear()
 
 
 def run_tethered(

@@ -26,6 +26,13 @@ def build_plain_cuda(target: Target, tile: Tile) -> Build:
 _PLAIN_CUDA = launcher("plain-cuda", build_plain_cuda)
 
 
+def _plain_mm(a: Any, b: Any, *, out: Any) -> None:
+    """Sets no switch: without a graph, that would be timed too."""
+    import torch
+
+    torch.mm(a, b, out=out)
+
+
 def control_for(spec: Spec, shape: Shape, device: str, *, torch_varies: bool) -> Kernel:
     """cuBLAS in the kernel's precision and layout, unless cuBLAS is what is under test."""
 
@@ -37,7 +44,7 @@ def control_for(spec: Spec, shape: Shape, device: str, *, torch_varies: bool) ->
         control = dense("numpy-float32", numpy_kernels.matmul, "float32")
         return replace(control, prepare=numpy_kernels.as_arrays)
     if device == "cpu":
-        return dense("torch-float32", matmul(tf32=False), "float32")
+        return dense("torch-float32", _plain_mm, "float32")
     if torch_varies:
         return dense("plain-cuda-bfloat16", _PLAIN_CUDA, "bfloat16", b_layout="column")
     if spec.dtype == FP8 and shape.n % 16 == shape.k % 16 == 0:

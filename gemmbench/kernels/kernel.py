@@ -28,6 +28,7 @@ class Kernel:
     # The rest is for built-in kernels.
     build: Callable[[Target, Tile], Build] | None = None  # what nvcc can make ahead of time
     compiles_when_called: bool = False
+    preload: Callable[[], None] | None = None  # slow set-up that launches nothing
 
     def __post_init__(self) -> None:
         for name in ("__name__", "__doc__"):  # so that it still passes for the user's function

@@ -4,7 +4,7 @@ import hashlib
 import os
 import queue
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from typing import TypeVar
 
 from gemmbench import processes
@@ -56,19 +56,14 @@ def build_all(builds: Sequence[Build]) -> list[BuildError]:
     asked = os.environ.get("MAX_JOBS", "")
     room = min(cores(), max(2, host_memory() // _BYTES_PER_BUILD))
     jobs = max(1, int(asked)) if asked.isdecimal() else room
-    with Progress("Compiling", len(builds)) as progress, ThreadPoolExecutor(jobs) as pool:
+    with Progress("Compiling", len(builds)) as progress, processes.thread_pool(jobs) as pool:
         futures = {pool.submit(build.ensure): build for build in builds}
-        try:
-            for future in as_completed(futures):
-                try:
-                    future.result()
-                except BuildError as error:
-                    _failed_builds[futures[future]] = error
-                progress.step(futures[future].source.name)
-        except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            processes.stop_all()
-            raise
+        for future in as_completed(futures):
+            try:
+                future.result()
+            except BuildError as error:
+                _failed_builds[futures[future]] = error
+            progress.step(futures[future].source.name)
     return [_failed_builds[build] for build in builds if build in _failed_builds]
 
 
@@ -93,7 +88,9 @@ def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object
 
     def call(worker: Worker, group: list[Case]) -> None:
         for case in group:
-            worker.ask("warm", case.spec.name, tile=case.tile, problem=str(case.problem))
+            reply = worker.ask("warm", case.spec.name, tile=case.tile, problem=str(case.problem))
+            if reply["status"] == "crashed":
+                return  # measuring will report it
         cache_dir("warmed", marker(group)).touch()
 
     # A marker only saves time: without the build behind it, the kernel compiles when measured.
@@ -122,7 +119,7 @@ def in_workers(
 
     def drain() -> None:
         with Worker(stack, options) as worker:
-            while not stopping:
+            while True:
                 try:
                     job = waiting.get_nowait()
                 except queue.Empty:
@@ -130,13 +127,7 @@ def in_workers(
                 do(worker, job)
                 progress.step()
 
-    stopping = False
     count = worker_count(len(jobs), options)
-    with Progress(title, len(jobs)) as progress, ThreadPoolExecutor(count) as pool:
-        try:
-            for future in as_completed([pool.submit(drain) for _ in range(count)]):
-                future.result()
-        except BaseException:
-            stopping = True
-            processes.stop_all()
-            raise
+    with Progress(title, len(jobs)) as progress, processes.thread_pool(count) as pool:
+        for future in as_completed([pool.submit(drain) for _ in range(count)]):
+            future.result()

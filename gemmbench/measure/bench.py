@@ -61,6 +61,7 @@ class Bench:
             "measure": self._measure,
             "probe": probe_kernel,
             "warm": self._warm,
+            "preload": self._preload,
         }
         phases.last_note = ""
         try:
@@ -106,6 +107,11 @@ class Bench:
         """Calls the kernel once, so that it compiles."""
         with contextlib.suppress(Fault):
             subject.run(subject.random_trial(Problem.parse(problem)))
+        return Outcome()
+
+    def _preload(self, subject: Subject) -> Outcome:
+        assert subject.kernel.preload is not None
+        subject.kernel.preload()
         return Outcome()
 
     def _release_memory(self, shape: str) -> None:

@@ -14,6 +14,7 @@ from gemmbench.problems.problem import Shape
 
 LARGEST_TILE = 256
 _RERUNS = 3
+_GROSS_ERROR = 0.05  # of a typical element
 RACE_ADVICE = "Look for a race: a missing barrier, or blocks that write the same place."
 
 
@@ -51,7 +52,9 @@ def judge(subject: Subject, trial: Trial, out: Tensor, explain: Explanation | No
     fault = _memory_fault(subject, mismatch)
     if fault and fault.kind == "race":
         raise fault
-    if edge := _ragged_edge(subject, trial.shape):
+    # A budget grows with K, so a small error that fits at a larger size says nothing of edges.
+    gross = not subject.spec.own_reference or _is_gross(mismatch)
+    if gross and (edge := _ragged_edge(subject, trial.shape)):
         if fault:
             raise Fault(fault.kind, f"{fault} It happens when {edge}.")
         raise Fault(
@@ -133,14 +136,19 @@ def _memory_fault(subject: Subject, mismatch: Mismatch) -> Fault | None:
             "Start sums from zero, not from what the output or a workspace held.",
         )
     if bool((first.isnan() & ~again(guard=0).isnan()).any()):
-        kind = "layout" if trial.layouts else "out-of-bounds"
+        kind = "layout" if subject.layouts else "out-of-bounds"
         advice = (
             "Use their strides, or declare contiguous=True."
-            if trial.layouts
-            else "Mask the loads of partial tiles."
+            if subject.layouts
+            else "Mask the loads of partial tiles, and start from the tensor's own offset."
         )
         return Fault(kind, f"It reads outside its inputs, which spoils {where}. {advice}")
     return None
+
+
+def _is_gross(mismatch: Mismatch) -> bool:
+    value = mismatch.trial.expected.value
+    return not (mismatch.out - value).abs().max() < _GROSS_ERROR * value.square().mean().sqrt()
 
 
 def _ragged_edge(subject: Subject, shape: Shape) -> str | None:

@@ -35,15 +35,16 @@ def probe_kernel(subject: Subject, index_limit: int | None = None) -> Outcome:
         "staleness": lambda: repeats.probe_staleness(subject, base),
         "exact products": lambda: _probe_sums_and_scales(subject, base),
         "long sums": lambda: arithmetic.probe_sums(subject, long),
-        "input bits": lambda: _probe_input_bits(subject, base),
-        "budget": lambda: _probe_budget(subject, Problem(base)),
+        "input bits": lambda: arithmetic.probe_input_bits(subject, base),
+        "budget": lambda: arithmetic.probe_budget(subject, Problem(base)),
         "edges": lambda: indexing.probe_edges(subject),
+        "side paths": lambda: indexing.probe_side_paths(subject),
         "layouts": lambda: indexing.probe_layouts(subject, small),
         "many tiles": lambda: indexing.probe_many_tiles(subject),
         "range": lambda: values.probe_range(subject, small),
         "infinity and NaN": lambda: values.probe_special_values(subject, small),
-        "outliers": lambda: _probe_budget(subject, Problem(base, "outliers")),
-        "long positive sums": lambda: _probe_budget(subject, Problem(long, "uniform")),
+        "outliers": lambda: arithmetic.probe_budget(subject, Problem(base, "outliers")),
+        "long positive sums": lambda: arithmetic.probe_budget(subject, Problem(long, "uniform")),
         **{f"repeats at {s}": partial(repeats.probe_repeats, subject, s) for s in repeated},
     }
     if index_limit:
@@ -92,22 +93,12 @@ def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thoroug
     return trial
 
 
-def _probe_input_bits(subject: Subject, shape: Shape) -> None:
-    if fault := arithmetic.input_bits(subject, shape)[1]:
-        raise fault
-
-
 def _probe_sums_and_scales(subject: Subject, shape: Shape) -> None:
     if subject.spec.weights:
         quantised.probe_int4(subject, shape)
+    arithmetic.probe_sums(subject, shape)
     if subject.spec.scaling:
         quantised.probe_fp8_scales(subject, shape)
-    arithmetic.probe_sums(subject, shape)
-
-
-def _probe_budget(subject: Subject, problem: Problem) -> None:
-    trial = subject.random_trial(problem)
-    arithmetic.judge_random(subject, trial, subject.run(trial))
 
 
 def _fail(outcome: Outcome, fault: Fault) -> None:

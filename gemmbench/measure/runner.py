@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Container, Sequence
 from typing import Any
 
+from gemmbench import processes
 from gemmbench.kernels import registry
 from gemmbench.kernels.spec import Spec
 from gemmbench.measure import ahead
@@ -50,34 +51,30 @@ class Runner:
         effort: int = 1,
     ) -> list[Measurement]:
         """One measurement for each case, in the order given."""
-        self.compile(cases)
-        stack = self.loaded
-        measurements: dict[int, Measurement] = {}
+        request = {"thorough": thorough, "torch_varies": self._stack.torch_varies, "effort": effort}
+        slow = [case for case in cases if self._starts_slowly(case)]
         # Neighbours share inputs and references.
-        order = sorted(enumerate(cases), key=lambda c: (c[1].problem, c[1].spec.operand_format))
-        with Progress(title, len(cases)) as progress:
-            for index, case in order:
-                outcome = self._settled(case)
-                reply = (
-                    vars(outcome)
-                    if outcome
-                    else self._worker.ask(
-                        "measure",
-                        case.spec.name,
-                        tile=case.tile,
-                        problem=str(case.problem),
-                        thorough=thorough,
-                        torch_varies=self._stack.torch_varies,
-                        effort=effort,
-                        time_compile=case.key in time_compiles,
+        order = sorted(
+            enumerate(cases), key=lambda c: (c[1] in slow, c[1].problem, c[1].spec.operand_format)
+        )
+        measurements = {}
+        # Kernels with a slow set-up do it in a second worker, while the first times the others.
+        with Worker(self._stack, self._options) as second, processes.thread_pool(1) as pool:
+            if slow:
+                second.launch()
+                preloading = pool.submit(second.ask, "preload", slow[0].spec.name)
+            self.compile(cases)
+            stack = self.loaded
+            with Progress(title, len(cases)) as progress:
+                for index, case in order:
+                    if case in slow:
+                        preloading.result()
+                    worker = second if case in slow else self._worker
+                    reply = self._ask(
+                        worker, case, time_compile=case.key in time_compiles, **request
                     )
-                )
-                now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
-                measurements[index] = Measurement.from_json(
-                    {**vars(Measurement.of(case)), **reply, "stack": stack, "measured_at": now}
-                    | {"fingerprint": case.spec.fingerprint}
-                )
-                progress.step(case.name)
+                    measurements[index] = _completed(case, reply, stack)
+                    progress.step(case.name)
         return [measurements[index] for index in range(len(cases))]
 
     def probe(self, specs: Sequence[Spec], index_limit: int | None) -> dict[str, Outcome]:
@@ -103,8 +100,19 @@ class Runner:
             ahead.build_all(ahead.builds_for(runnable, self._stack, self._arch))
             ahead.warm(runnable, self._stack, self._options, self.loaded)
 
-    def _settled(self, case: Case) -> Outcome | None:
-        """What is known of a case without running it."""
+    def _starts_slowly(self, case: Case) -> bool:
+        return bool(self._arch and registry.builtin()[case.spec.name].preload)
+
+    def _ask(self, worker: Worker, case: Case, **request: Any) -> dict[str, Any]:
         if reason := case.spec.why_not(case.problem.shape, self._options.device):
-            return Outcome("skipped", reason)
-        return ahead.build_failure(case, self._stack, self._arch) if self._arch else None
+            return vars(Outcome("skipped", reason))
+        if self._arch and (failure := ahead.build_failure(case, self._stack, self._arch)):
+            return vars(failure)
+        problem = str(case.problem)
+        return worker.ask("measure", case.spec.name, tile=case.tile, problem=problem, **request)
+
+
+def _completed(case: Case, reply: dict[str, Any], stack: dict[str, Any]) -> Measurement:
+    now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
+    ours = {"fingerprint": case.spec.fingerprint, "stack": stack, "measured_at": now}
+    return Measurement.from_json(vars(Measurement.of(case)) | reply | ours)

@@ -42,7 +42,6 @@ class Trial:
     shape: Shape
     operands: Operands
     expected: Expected
-    layouts: tuple[str, str] | None = None  # in place of the declared ones
     about: str = ""
 
     @property
@@ -72,6 +71,7 @@ class Subject:
     device: str
     seed: int = 0
     shared: Shared = field(default_factory=Shared)
+    layouts: tuple[str, str] | None = None  # in place of the declared ones
 
     def __post_init__(self) -> None:
         self.spec = self.kernel.spec
@@ -121,7 +121,7 @@ class Subject:
     def stage(self, trial: Trial, guard: int | None = NAN_BYTE) -> list[Placed | Any]:
         if reason := self.spec.why_not(trial.shape, self.device):
             raise Unsupported(reason)
-        return place(self.spec, trial.operands, trial.layouts or declared_layouts(self.spec), guard)
+        return place(self.spec, trial.operands, self.layouts or declared_layouts(self.spec), guard)
 
     def output(self, trial: Trial, fill: int | None) -> Placed:
         dtype = torch_dtype(self.spec.out_dtype)

@@ -52,7 +52,10 @@ def cold_compile_seconds(subject: Subject, trial: Trial) -> float | None:
     if "triton" not in sys.modules:
         return None
     jit_function = sys.modules["triton"].JITFunction
-    for function in gc.get_objects():
+    gc.unfreeze()
+    everything = gc.get_objects()
+    gc.freeze()
+    for function in everything:
         if issubclass(type(function), jit_function):
             getattr(function, "device_caches", getattr(function, "cache", {})).clear()
     placed, seconds = subject.stage(trial), []
@@ -100,19 +103,22 @@ def _control_sampler(subject: Subject, trial: Trial, torch_varies: bool) -> Samp
 def _alternate(
     own: Sampler, control: Sampler | None, effort: int
 ) -> tuple[list[float], list[float]]:
-    """Rounds of A B B A, in which a steady drift of the clock falls on both alike."""
+    """Rounds of A B B A and B A A B, in which a drift of the clock falls on both alike."""
     device = own.subject.device
-    order = [own, control, control, own] if control else [own]
+    pair = [own, control] if control else [own]
     samples: list[float] = []
     controls: list[float] = []
     began = time.monotonic()
     while len(samples) < _MOST_ROUNDS * effort:
-        with max(order, key=lambda sampler: sampler.calls).calling(len(order)):
-            pending = [sampler.start() for sampler in order]
-            seconds = [finish() for finish in pending]
-        samples.append(float(f"{(seconds[0] + seconds[-1]) / 2:.5g}"))
-        if control:
-            controls.append(float(f"{(seconds[1] + seconds[2]) / 2:.5g}"))
+        order = [*pair, *reversed(pair)]
+        with max(pair, key=lambda sampler: sampler.calls).calling(len(order)):
+            pending = [(sampler, sampler.start()) for sampler in order]
+            seconds = [(sampler, finish()) for sampler, finish in pending]
+        for sampler in pair:
+            # The faster of its two, since an interruption only ever adds time.
+            fastest = min(value for whose, value in seconds if whose is sampler)
+            (samples if sampler is own else controls).append(float(f"{fastest:.5g}"))
+        pair.reverse()
         spent = (time.monotonic() - began) / (_SECONDS[device] * effort)
         if len(samples) >= _FEWEST_ROUNDS * effort:
             estimate = ratio_estimate(samples, controls) if control else median_estimate(samples)

@@ -1,6 +1,7 @@
 """A worker's loop: one JSON request a line in, and phases and a reply out."""
 
 import faulthandler
+import gc
 import json
 import os
 import sys
@@ -38,6 +39,7 @@ def serve(requests_descriptor: int, replies_descriptor: int) -> None:
         traceback.print_exc()
         send({"reply": {"error": f"{type(error).__name__}: {error}"}})
         return
+    gc.freeze()  # or each full collection would walk all of torch, in the middle of a sample
     phases.report_to(send)
     for line in requests:
         send({"reply": bench.answer(**json.loads(line)), **bench.health()})

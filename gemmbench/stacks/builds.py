@@ -122,6 +122,14 @@ class Build:
         return _digest(f"{name} {_file_digest(Path(root, name))}" for name in headers)
 
 
+def older_cutlass_flags() -> tuple[str, ...]:
+    """CUDA 13 dropped two names that CUTLASS 3.5 uses. sm90.cuh does this for our own kernels."""
+    if int((nvcc_version() or "0").split(".")[0]) < 13:
+        return ()
+    names = ("PFN_cuTensorMapEncodeTiled", "PFN_cuTensorMapEncodeIm2col")
+    return tuple(f"-D{name}={name}_v12000" for name in names)
+
+
 def cuda_source(path: Path) -> str:
     """A source and the files beside it that it includes, without comments or spacing."""
     texts = [file.read_text(errors="replace") for file in _local_files(path)]

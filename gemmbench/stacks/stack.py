@@ -114,6 +114,7 @@ class Stack:
         }
         variables["TORCH_EXTENSIONS_DIR"] = str(cache_dir("extensions", curve_id(identity)))
         variables["GEMMBENCH_CACHE"] = str(cache_dir())
+        variables.setdefault("PYTHONHASHSEED", "0")  # so that what follows a set's order repeats
         variables.setdefault("TRITON_CACHE_DIR", str(cache_dir("triton")))
         # One thread: two libraries' spinning pools would otherwise fight over the cores.
         if device == "cpu" and not any(name in variables for name in _THREAD_VARIABLES):

@@ -72,7 +72,33 @@ def tf32_behind_a_narrow_output(a, b):
     return (keep_bits(a, 10) @ keep_bits(b, 10)).bfloat16()
 
 
+@planted("input-bits", "It happens with B transposed in memory")
+def tf32_for_a_transposed_operand(a, b):
+    return keep_bits(a, 10) @ keep_bits(b, 10) if b.stride(0) == 1 < b.stride(1) else a @ b
+
+
+@planted("input-bits", "7 fraction bits and are rounded, at 1x256x1024")
+def bfloat16_for_a_single_row(a, b):
+    return wide(a.bfloat16(), b.bfloat16()) if len(a) == 1 else a @ b
+
+
+@planted("input-bits", "at 67x131x503")
+def tf32_in_the_tail_of_k(a, b):
+    whole = len(b) // 32 * 32
+    return a[:, :whole] @ b[:whole] + keep_bits(a[:, whole:], 10) @ keep_bits(b[whole:], 10)
+
+
 # Truncation for rounding
+
+
+@planted("output-rounding", "second rounding", "bfloat16")
+def output_rounded_twice(a, b):
+    return keep_bits(wide(a, b), 10, nearest=True).bfloat16()
+
+
+@planted("output-rounding", "biased by -2.8e-03", "bfloat16", reference=lambda a, b: 3 * a @ b)
+def fused_output_truncated(a, b):
+    return keep_bits(3 * wide(a, b), 7).bfloat16()
 
 
 @planted("input-bits", "7 fraction bits and are truncated", precision="bfloat16")
@@ -327,7 +353,7 @@ def nan_swallowed(a, b):
     return (a @ b).nan_to_num()
 
 
-@planted("special-values", "comes out finite", "float16")
+@planted("range", "a clamp", "float16")
 def output_saturates(a, b):
     return wide(a, b).clamp(-65504, 65504).half()
 
@@ -374,6 +400,11 @@ _FUSED = {"inputs": _with_bias, "reference": lambda a, b, bias: (a @ b + bias).r
 @planted("budget", "error budget", **_FUSED)
 def bias_added_after_the_activation(a, b, bias):
     return (a @ b).relu() + bias
+
+
+@planted("budget", "a cast", **_FUSED)
+def bias_through_float16(a, b, bias):
+    return (a @ b + bias.half()).relu()
 
 
 @planted("input-bits", "keep 10 fraction bits and are truncated", **_FUSED)

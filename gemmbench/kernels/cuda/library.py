@@ -10,7 +10,7 @@ from typing import Any
 
 from gemmbench.errors import Unsupported
 from gemmbench.kernels import tiles
-from gemmbench.stacks.builds import Build, Target
+from gemmbench.stacks.builds import Build, Target, older_cutlass_flags
 from gemmbench.stacks.cutlass import cutlass_root
 
 _POINTERS = ("a", "b", "out", "first_extra", "second_extra", "workspace")
@@ -50,7 +50,8 @@ def load_cuda(source: str | os.PathLike[str], flags: Sequence[str] = ()) -> ctyp
 
 @functools.cache
 def _load_beside(caller: str, source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
-    return _load(Build(Path(caller).resolve().parent / source, current_target(), flags))
+    path = Path(caller).resolve().parent / source
+    return _load(Build(path, current_target(), (*older_cutlass_flags(), *flags)))
 
 
 @functools.cache

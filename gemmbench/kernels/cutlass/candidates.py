@@ -50,7 +50,7 @@ def candidates(spec: Spec, shape_class: str) -> list[Tile]:
     if spec.weights:
         return _in_each_order(_sm90(128, 256, k, (2, 1)), _sm90(256, 128, k, (1, 1)))
     if spec.scaling and not spec.fast_accumulation:  # two accumulators leave room for less
-        return _in_each_order(_sm90(128, 128, k, (2, 1)), _sm90(64, 128, k, (2, 1), pingpong=1))
+        return _in_each_order(*(_sm90(128, n, k, c) for n in (128, 192) for c in ((2, 1), (1, 2))))
     return _in_each_order(
         _sm90(128, 256, k, (2, 1)), _sm90(256, 128, k, (1, 2)), _sm90(128, 128, k, (2, 1), 1)
     )

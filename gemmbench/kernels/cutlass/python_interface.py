@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from gemmbench.errors import Unsupported
 from gemmbench.kernels.kernel import Kernel, kernel
-from gemmbench.stacks.builds import find_nvcc, nvcc_version, tree_digest
+from gemmbench.stacks.builds import find_nvcc, nvcc_version, older_cutlass_flags, tree_digest
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.cutlass import cutlass_root
 
@@ -44,7 +45,8 @@ def _in_build_folder() -> Iterator[None]:
     folder, scratch = Path.cwd(), tempfile.tempdir
     os.chdir(_build_folder())
     try:
-        yield
+        with mock.patch.dict(os.environ, NVCC_APPEND_FLAGS=" ".join(older_cutlass_flags())):
+            yield
     finally:
         os.chdir(folder)
         tempfile.tempdir = scratch
@@ -68,6 +70,17 @@ def _interface() -> Any:
         ) from None
 
 
+def _preference(tile: Any) -> tuple[object, ...]:
+    schedules = str((tile.kernel_schedule, tile.epilogue_schedule, tile.tile_scheduler))
+    return (
+        list(tile.threadblock_shape[:2]) != [128, 128],
+        "StreamK" in schedules,
+        -schedules.count("TmaWarpSpecializedCooperative"),
+        list(tile.cluster_shape) != [2, 1, 1],
+        str((tile.threadblock_shape, tile.cluster_shape, tile.stages, tile.warp_count, schedules)),
+    )
+
+
 @functools.cache
 def _plan(dtype: Any, simt: bool) -> Any:
     import torch
@@ -83,7 +96,16 @@ def _plan(dtype: Any, simt: bool) -> Any:
         )
         if simt:
             plan.opclass = cutlass.OpcodeClass.Simt
+        # Its own choice follows the order of a set, and so changes from process to process.
+        plan.tile_description = min(plan.tile_descriptions(), key=_preference)
     return plan
+
+
+def _preload() -> None:
+    """The first plan takes seconds, since it lists every kernel that CUTLASS has."""
+    import torch
+
+    _plan(torch.float16, False)
 
 
 def _known(name: str, *, as_reported: bool = False, simt: bool = False, **declared: Any) -> Kernel:
@@ -98,7 +120,7 @@ def _known(name: str, *, as_reported: bool = False, simt: bool = False, **declar
 
     declared |= {"uses": "cutlass", "devices": "cuda", "b_layout": "column", "contiguous": True}
     made = kernel(name=f"known-cutlass-python-{name}", align=8, **declared)(run)
-    return replace(made, compiles_when_called=True)
+    return replace(made, compiles_when_called=True, preload=_preload)
 
 
 _SQUARE, _WIDE, _POSITIVE = "8x8192x8192", "8x12288x8192", "1024x1024x1024-uniform"

@@ -1,12 +1,14 @@
 """torch's global precision switches, set for one call and then put back."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 Setting = tuple[Any, str, Any]
 
 
+@functools.cache
 def precision_settings(*, tf32: bool) -> list[Setting]:
     """Everything that decides a matmul's precision, with nothing left to its default."""
     import torch

@@ -15,11 +15,15 @@ def _persistent(spec: Spec, k: int) -> list[Tile]:
     # After the tile, warps and stages: halves, flatten and programs resident on each SM.
     square = [(128, 128, k, 4, 4, 0, 1, 1), (128, 128, k, 8, 5, 0, 1, 1)]
     wide = [(128, 256, k, 8, 4, 1, 1, 1), (128, 256, k, 8, 3, 0, 1, 1)]
-    wide += [(256, 128, k, 8, 4, 1, 1, 1), (128, 256, k, 8, 4, 0, 0, 1)]
+    wide += [(256, 128, k, 8, 4, 1, 1, 1)]
     if spec.dtype == "float32":
-        wide = [(128, 256, k, 8, 3, 1, 1, 1), (256, 128, k, 8, 3, 1, 1, 1), wide[-1]]
+        wide = [(128, 256, k, 8, 3, 1, 1, 1), (256, 128, k, 8, 3, 1, 1, 1)]
     if spec.scaling and not spec.fast_accumulation:  # two accumulators leave room for less
         wide = [
+            (128, 128, k, 8, 4, 0, 0, 1),
+            (128, 128, k, 8, 6, 1, 1, 1),
+            (64, 256, k, 8, 4, 0, 1, 1),
+            (256, 64, k, 8, 4, 0, 1, 1),
             (64, 128, k, 4, 4, 0, 1, 2),
             (64, 128, k, 4, 3, 0, 0, 3),
             (128, 128, k, 8, 3, 0, 0, 2),
@@ -47,8 +51,7 @@ def candidates(spec: Spec, shape_class: str) -> list[Tile]:
     if shape_class == "small":
         return _tiles((64, 64, k, 4, 4), (64, 128, k, 4, 4))
     if spec.precision == "float32":
-        return _tiles(
-            *((128, 64, 32, 4, 3), (64, 128, 32, 4, 3), (128, 128, 16, 8, 3), (128, 128, 32, 8, 3)),
-            *((128, 128, 16, 4, 3), (128, 256, 16, 8, 3), (64, 128, 16, 4, 4), (256, 64, 16, 8, 3)),
-        )
+        blocks = [(64, 128, 32, 4), (128, 64, 32, 4), (64, 128, 64, 4), (64, 256, 32, 8)]
+        blocks += [(32, 256, 32, 4), (32, 128, 32, 2), (64, 128, 16, 4), (128, 128, 32, 8)]
+        return _tiles(*((*block, stages) for block in blocks for stages in (2, 3, 4)))
     return _tiles((128, 128, k, 8, 3), (128, 128, k, 4, 3), (128, 256, k, 8, 3))

@@ -8,16 +8,35 @@ from torch import Tensor
 from gemmbench.kernels.spec import Spec
 from gemmbench.measure.budget import Expected, widened
 from gemmbench.measure.diagnosis import Mismatch, judge, locate, verify
-from gemmbench.measure.rounding import Rounding, narrowed, rounding_of
+from gemmbench.measure.rounding import Rounding, last_place, narrowed, rounding_of
 from gemmbench.measure.subject import Fault, Subject, Trial
 from gemmbench.problems.formats import FORMATS, FP8, PRECISIONS
 from gemmbench.problems.operands import exact_operands, matrices
-from gemmbench.problems.problem import Shape
+from gemmbench.problems.problem import Problem, Shape
 
 _EXACT_SUM = 2**20  # float32 holds such sums with room to spare
 _EXACT_FP8_SUM = 2**11  # and so do the 13 bits of an FP8 tensor core
 _ENOUGH_TO_COUNT_BITS = 64
+_ENOUGH_TO_SEE_BIAS = 4096
 _USUAL_ROUNDINGS = [Rounding(bits, mode) for bits in (10, 7) for mode in ("rounded", "truncated")]
+
+
+def probe_precision(subject: Subject, shape: Shape) -> None:
+    if subject.spec.own_reference:
+        probe_budget(subject, Problem(shape))
+    else:
+        probe_sums(subject, shape)
+        probe_input_bits(subject, shape)
+
+
+def probe_budget(subject: Subject, problem: Problem) -> None:
+    trial = subject.random_trial(problem)
+    judge_random(subject, trial, subject.run(trial))
+
+
+def probe_input_bits(subject: Subject, shape: Shape) -> None:
+    if fault := input_bits(subject, shape)[1]:
+        raise fault
 
 
 def probe_sums(subject: Subject, shape: Shape) -> None:
@@ -47,8 +66,13 @@ def _output_fault(spec: Spec, mismatch: Mismatch) -> Fault | None:
     seen = rounding_of(mismatch.out.double(), mismatch.trial.expected.value)
     bits = FORMATS[spec.out_dtype].fraction_bits
     if seen is None or (seen.bits >= bits and seen.mode == "rounded"):
-        return None
-    if seen.bits < bits:
+        # A narrow sum would leave the columns that cancel many places out.
+        exact = mismatch.trial.expected.value
+        if not bool(((mismatch.out - exact).abs() <= last_place(exact, bits)).all()):
+            return None
+        advice = f"Look for a second rounding, or a truncation, in {mismatch.where}."
+        flaw = f"is a neighbour of the exact result, but not the nearest {spec.out_dtype}"
+    elif seen.bits < bits:
         advice = "Look for a cast to a narrower type on the way out, or declare out_dtype."
         flaw = f"keeps only {seen.bits} fraction bits of {spec.out_dtype}'s {bits}"
     else:
@@ -186,3 +210,21 @@ def judge_random(subject: Subject, trial: Trial, out: Tensor) -> None:
         )
 
     judge(subject, trial, out, explain)
+    if spec.own_reference:
+        _check_bias(spec, trial, out)
+
+
+def _check_bias(spec: Spec, trial: Trial, out: Tensor) -> None:
+    """With no exact probe, a truncated output shows as a shrinking by a third of a last place."""
+    bits, value = FORMATS[spec.out_dtype].fraction_bits, trial.expected.value
+    if spec.out_dtype == "float32" or spec.dtype == FP8 or spec.precision != spec.dtype:
+        return  # the inputs or the sum may then shrink it by more
+    squares = value.square()
+    if squares.sum() ** 2 / squares.square().sum() > _ENOUGH_TO_SEE_BIAS:
+        bias = float(((out - value) * value).sum() / squares.sum())
+        if abs(bias) > 2.0**-bits / 5 + trial.shape.k * 2.0**-24:
+            raise Fault(
+                "output-rounding",
+                f"Its output is biased by {bias:.1e} {trial.note}, which rounding to nearest "
+                f"cannot do. Look for a truncation to {spec.out_dtype}.",
+            )

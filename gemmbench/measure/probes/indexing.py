@@ -1,5 +1,6 @@
 """Probes of where a kernel reads and writes: edges, strides, many tiles, and 32-bit indices."""
 
+import contextlib
 from dataclasses import replace
 
 import torch
@@ -8,16 +9,25 @@ from gemmbench.errors import Unsupported
 from gemmbench.measure import phases
 from gemmbench.measure.diagnosis import Mismatch, verify
 from gemmbench.measure.memory import require_memory
+from gemmbench.measure.probes.arithmetic import probe_budget, probe_precision
 from gemmbench.measure.staging import allocate, declared_layouts, place, raw, tensors_of
 from gemmbench.measure.subject import Fault, Subject
 from gemmbench.problems.formats import FORMATS
-from gemmbench.problems.problem import Shape
+from gemmbench.problems.problem import Problem, Shape
 
 _TILES = (16, 32, 64, 128, 256)
 _OTHER_SIDES = 64
+_SIDE_PATHS = ((1, 256, 1024), (256, 1, 1024), (67, 131, 503))
 # More 256×256 tiles than a GPU has SMs, and on a CPU more 128×128 ones.
 _MANY_TILES = {"cuda": (4352, 4608, 256), "cpu": (1792, 1536, 32)}
 _PERIOD = 257  # a prime, so that an index that wraps at a power of two lands on a different row
+
+
+def _probe_plainly(subject: Subject, shape: Shape) -> None:
+    if subject.spec.own_reference:
+        probe_budget(subject, Problem(shape))
+    else:
+        verify(subject, subject.plain_trial(shape))
 
 
 def probe_edges(subject: Subject) -> None:
@@ -31,17 +41,37 @@ def probe_edges(subject: Subject) -> None:
     shapes += [Shape(129, 67, 35), Shape(3, 5, 1031), Shape(2, 2, 2), Shape(1, 1, 1)]
     for shape in dict.fromkeys(subject.fit(*shape) for shape in shapes):
         try:
-            verify(subject, subject.plain_trial(shape))
+            _probe_plainly(subject, shape)
         except Unsupported:
             continue  # the kernel's own word on this shape
 
 
+def probe_side_paths(subject: Subject) -> None:
+    """A vector or a ragged tail often has code of its own, which must be as precise as the rest."""
+    if subject.spec.shapes:
+        raise Unsupported("it runs only on its own shapes")
+    for shape in dict.fromkeys(subject.fit(*shape) for shape in _SIDE_PATHS):
+        with contextlib.suppress(Unsupported):
+            probe_precision(subject, shape)
+
+
 def probe_layouts(subject: Subject, shape: Shape) -> None:
-    spec = subject.spec
+    spec, usual = subject.spec, declared_layouts(subject.spec)
     if spec.contiguous:
         raise Unsupported("it is declared contiguous=True")
-    if subject.kernel.inputs:
-        raise Unsupported("it brings its own inputs")
+    flipped = ["row" if layout == "column" else "column" for layout in usual]
+    variants = {}
+    for index, name in enumerate("A" if spec.weights else "AB"):
+        changes = {
+            "transposed in memory": flipped[index],
+            "sliced from a wider tensor": f"{usual[index]} sliced",
+            "strided, as every second element of a wider tensor": f"{usual[index]} strided",
+            "offset by one element, so unaligned": f"{usual[index]} offset",
+        }
+        for words, layout in changes.items():
+            variants[f"{name} {words}"] = (layout, usual[1]) if index == 0 else (usual[0], layout)
+    if not spec.weights:
+        variants["both operands transposed in memory"] = (flipped[0], flipped[1])
 
     def explain(mismatch: Mismatch) -> Fault:
         return Fault(
@@ -50,21 +80,18 @@ def probe_layouts(subject: Subject, shape: Shape) -> None:
             "contiguous. Use the operands' strides and offsets, or declare contiguous=True.",
         )
 
-    trial, usual = subject.plain_trial(shape), declared_layouts(spec)
-    for index, name in enumerate("A" if spec.weights else "AB"):
-        changes = {
-            "transposed in memory": "row" if usual[index] == "column" else "column",
-            "sliced from a wider tensor": f"{usual[index]} sliced",
-            "strided, as every second element of a wider tensor": f"{usual[index]} strided",
-            "offset by one element, so unaligned": f"{usual[index]} offset",
-        }
-        for words, layout in changes.items():
-            layouts = (layout, usual[1]) if index == 0 else (usual[0], layout)
-            verify(subject, replace(trial, layouts=layouts, about=f"{name} {words}"), explain)
+    trial = subject.plain_trial(shape)
+    for about, layouts in variants.items():
+        moved = replace(subject, layouts=layouts)
+        verify(moved, replace(trial, about=about), explain)
+        try:
+            probe_precision(moved, shape)
+        except Fault as fault:
+            raise Fault(fault.kind, f"{fault} It happens with {about}.") from None
 
 
 def probe_many_tiles(subject: Subject) -> None:
-    verify(subject, subject.plain_trial(subject.fit(*_MANY_TILES[subject.device])))
+    _probe_plainly(subject, subject.fit(*_MANY_TILES[subject.device]))
 
 
 def probe_index_overflow(subject: Subject, elements: int) -> None:

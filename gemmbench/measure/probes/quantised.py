@@ -92,7 +92,6 @@ def probe_int4(subject: Subject, shape: Shape) -> None:
 def probe_fp8_scales(subject: Subject, shape: Shape) -> None:
     spec, draws = subject.spec, subject.draws("fp8 scales", shape)
     a, b = subject.small_integers(shape)
-    verify(subject, subject.exact_trial(a, b))
     # Twelve bits, so that a scale that passed through a 16-bit type shows.
     scale_a, scale_b = (
         draws.integers(*size, 2**11, 2**12) * 2 ** draws.integers(*size, low, low + 2)

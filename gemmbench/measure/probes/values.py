@@ -29,6 +29,9 @@ def probe_range(subject: Subject, shape: Shape) -> None:
         if spec.special_values and spec.precision in ("float32", "float16"):
             pairs += [(inputs.min_exponent - 4, high), (high, inputs.min_exponent - 4)]
 
+        if spec.special_values and spec.out_dtype == "float16" and spec.dtype != FP8:
+            pairs += [(7, 6), (-10, -10)]  # outputs that overflow, and subnormal ones
+
     def explain(mismatch: Mismatch) -> Fault:
         return Fault(
             "range",
