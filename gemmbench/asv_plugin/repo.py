@@ -99,15 +99,17 @@ class ReleaseRepo(Repo):
         return {commit: order[commit] for commit in commits if commit in order}
 
     def _tip(self, line: str) -> Point:
-        installed = installed_point(line)
-        if LINES[line].own_environment and installed:
-            self._releases.add({installed: None})
-            return installed
+        """The newest release, or the installed one where another would take gigabytes."""
         if self._may_refresh and not self._releases.on(line):
             self._releases.refresh(line)
-        if not self._releases.on(line):
+        known, installed = self._releases.on(line), installed_point(line)
+        if not known:
             raise NoSuchNameError(line)
-        return self._releases.on(line)[-1]
+        return (
+            installed
+            if installed and installed in known and LINES[line].own_environment
+            else known[-1]
+        )
 
     def _resolve(self, text: str) -> list[Point]:
         try:

@@ -73,6 +73,8 @@ class Bench:
             outcome = Outcome("crashed", str(error), log=error.log)
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             outcome = Outcome("crashed", _raised(error), log=traceback.format_exc())
+            if action == "probe" and isinstance(error, AssertionError | ValueError):
+                outcome.reason += " (If that is a limit, declare it: align=, contiguous=, shapes=.)"
         return dataclasses.asdict(outcome)
 
     def health(self) -> dict[str, bool]:

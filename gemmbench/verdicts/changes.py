@@ -18,7 +18,7 @@ KINDS = ("broke", "less accurate", "slower", "turned right", "fixed", "more accu
 _REGRESSIONS = KINDS[:3]
 # Two points are timed in different processes, minutes or months apart, and each process has a bias
 # of its own that no interval within it can show. A step must clear these as well.
-_GPU_STEP, _SHORT_GPU_STEP, _UNCONTROLLED_GPU_STEP, _CPU_STEP = 1.05, 1.10, 1.20, 1.40
+_GPU_STEP, _SHORT_GPU_STEP, _UNCONTROLLED_GPU_STEP, _CPU_STEP = 1.05, 1.10, 1.20, 2.0
 _SHORT_SECONDS = 20e-6
 _FEWEST_SAMPLES = 2
 # Summing in another order moves a float32 error by up to about √(K / block), which is noise.

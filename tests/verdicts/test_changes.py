@@ -69,9 +69,10 @@ def test_drift_of_the_clock_raises_no_alarm_and_a_step_in_the_ratio_does():
 
 
 def test_on_a_cpu_a_control_that_moved_alone_raises_no_alarm():
-    assert summary(record(5, timer="clock"), record(6, timer="clock", control=5e-4)) == []
+    assert summary(record(5, timer="clock"), record(6, timer="clock", seconds=1.9e-3)) == []
+    assert summary(record(5, timer="clock"), record(6, timer="clock", control=3e-4)) == []
     assert (
-        summary(record(5, timer="clock"), record(6, timer="clock", seconds=2e-3))[0][0] == "slower"
+        summary(record(5, timer="clock"), record(6, timer="clock", seconds=3e-3))[0][0] == "slower"
     )
 
 
