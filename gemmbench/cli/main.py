@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gemmbench import processes
-from gemmbench.cli.parser import make_parser
+from gemmbench.cli.parser import parse
 from gemmbench.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.files import write_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = make_parser().parse_args(argv)
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if hasattr(sys.stdout, "reconfigure"):  # a terminal that cannot show µ or × is no error
         sys.stdout.reconfigure(errors="replace")

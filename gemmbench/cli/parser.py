@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gemmbench import __version__
@@ -40,8 +41,7 @@ _OPTIONS: dict[str, dict[str, object]] = {
         "help": "this file's kernels, not the built-in ones",
     },
     "--shapes": {
-        "action": "extend",
-        "nargs": "+",
+        "action": "append",
         "metavar": "MxNxK|FILE",
         "help": "shapes, or a file with one on each line",
     },
@@ -73,7 +73,17 @@ _OPTIONS: dict[str, dict[str, object]] = {
 _MEASURING = ("-k", "--kernels", "--shapes", "--device", "--timeout", "--json")
 
 
-def make_parser() -> argparse.ArgumentParser:
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """`--shapes 1x2x3 4x5x6` is a list, but a range after it is still the range."""
+    spread: list[str] = []
+    for word in words:
+        if spread[-2:-1] == ["--shapes"] and re.match(r"[0-9]+[xX×]", word):
+            spread.append("--shapes")
+        spread.append(word)
+    return _make_parser().parse_args(spread)
+
+
+def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gemmbench",
         description="Track the speed and accuracy of matrix multiplies across library releases.",

@@ -5,6 +5,7 @@ so a new curve. Comments, docstrings, annotations, spacing and the version of Py
 """
 
 import ast
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -64,7 +65,8 @@ class _Walk:
         for node in _functions(path).get(function.__code__.co_firstlineno, ()):
             self._node(path, node)
         for cell in function.__closure__ or ():
-            self.value(cell.cell_contents)
+            with contextlib.suppress(ValueError):  # a cell not yet filled, or one that holds itself
+                self.value(cell.cell_contents)
         self.value(function.__defaults__)
 
     def _node(self, path: Path, node: ast.AST) -> None:

@@ -19,6 +19,7 @@ from gemmbench.stacks.machine import find_gpu
 
 _L2_COVER = 2  # inputs rotate over this many times the L2
 _MOST_SETS = 128
+_QUICK_SECONDS = 0.1
 # Long enough that starting a graph, or reading the clock, is under 1% of a sample.
 _SAMPLE_SECONDS = {"cuda": 4e-4, "cpu": 2e-3}
 _MOST_CALLS = {"cuda": 128, "cpu": 2000}
@@ -36,27 +37,28 @@ class Sampler:
     def __init__(self, subject: Subject, trial: Trial) -> None:
         self.subject, self._trial = subject, trial
         self.launches: list[dict[str, Any]] = []
-        self.calls = 1
-        with phases.calling(f"being timed {trial.note}", calls=_MOST_SETS):
-            self._sets = [self._new_set()]
-            tensors = [item for item in self._sets[0][0] if isinstance(item, Tensor)]
-            self.bytes_moved = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-            self.bytes_moved += trial.expected.value.numel() * subject.output_size
-            if subject.device == "cuda":
-                count = min(math.ceil(_L2_COVER * _l2_bytes() / self.bytes_moved), _MOST_SETS)
-                self._sets += [self._new_set() for _ in range(count - 1)]
+        self.calls, self._seconds = 1, 0.0
+        self._sets = [self._new_set()]
+        tensors = [item for item in self._sets[0][0] if isinstance(item, Tensor)]
+        self.bytes_moved = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+        self.bytes_moved += trial.expected.value.numel() * subject.output_size
+        if subject.device == "cuda":
+            count = min(math.ceil(_L2_COVER * _l2_bytes() / self.bytes_moved), _MOST_SETS)
+            self._sets += [self._new_set() for _ in range(count - 1)]
         self._results: list[Any] = [None] * len(self._sets)
 
     def calibrate(self) -> None:
         """Sets how many calls make a sample: whole turns of the rotation, and long enough."""
         device, sets = self.subject.device, len(self._sets)
         with self.calling():
-            seconds = max(self.start()(), 1e-9)
-        turns = math.ceil(_SAMPLE_SECONDS[device] / seconds / sets)
+            self._seconds = max(self.start()(), 1e-9)
+        turns = math.ceil(_SAMPLE_SECONDS[device] / self._seconds / sets)
         self.calls = sets * max(1, min(turns, _MOST_CALLS[device] // sets))
 
     def calling(self, samples: int = 1) -> contextlib.AbstractContextManager[None]:
-        return phases.calling(f"being timed {self._trial.note}", calls=samples * self.calls)
+        # Many quick calls share one timeout, or a hang among them would last for hours.
+        timeouts = min(self.calls, 1 + int(self.calls * self._seconds / _QUICK_SECONDS))
+        return phases.calling(f"being timed {self._trial.note}", calls=samples * timeouts)
 
     def start(self) -> Callable[[], float]:
         began = time.perf_counter()
@@ -75,7 +77,9 @@ class Sampler:
 
     def _new_set(self) -> tuple[tuple[Any, ...], Tensor | None]:
         subject, trial = self.subject, self._trial
-        arguments = subject.kernel.prepared(tensors_of(subject.stage(trial, None)))
+        operands = tensors_of(subject.stage(trial, None))
+        with self.calling():
+            arguments = subject.kernel.prepared(operands)
         return arguments, subject.output(trial, None).tensor if subject.kernel.takes_out else None
 
 

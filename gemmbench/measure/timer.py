@@ -111,7 +111,7 @@ def _alternate(
     began = time.monotonic()
     while len(samples) < _MOST_ROUNDS * effort:
         order = [*pair, *reversed(pair)]
-        with max(pair, key=lambda sampler: sampler.calls).calling(len(order)):
+        with own.calling(len(order)):
             pending = [(sampler, sampler.start()) for sampler in order]
             seconds = [(sampler, finish()) for sampler, finish in pending]
         for sampler in pair:

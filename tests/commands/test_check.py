@@ -63,6 +63,29 @@ def test_each_way_to_fail_costs_only_its_own_kernel(cli):
     assert right["tflops"] == pytest.approx(2 * 64 * 32 * 48 / right["seconds"] / 1e12)
 
 
+def test_a_hang_among_many_quick_timed_calls_still_times_out(cli):
+    file = cli.write(
+        "kernels.py",
+        """
+        import itertools, time, gemmbench
+
+        def count(a, b):
+            return a, b, itertools.count()
+
+        @gemmbench.kernel(dtype="float32", shapes="8x8x8", prepare=count)
+        def late(a, b, calls):
+            if next(calls) == 3:  # only timing calls it so often on one set of arguments
+                time.sleep(1000)
+            return a @ b
+        """,
+    )
+    row = cli.check("--kernels", file, "--timeout", 1, "--device", "cpu").rows["late"]
+    assert (row["status"], row["reason"]) == (
+        "crashed",
+        "It timed out being timed at 8x8x8: a call hung for 4 s.",
+    )
+
+
 def test_the_timeout_does_not_count_importing_or_compiling(cli):
     cli.write("slow_to_import.py", "import time; time.sleep(5)")
     file = cli.write(
