@@ -31,13 +31,9 @@ def test_only_a_folder_that_it_made_is_replaced(tmp_path):
     assert (tmp_path / "site/CNAME").read_text() == "mine"
 
 
-def test_the_committed_results_show_the_int4_fault_and_nothing_else_broken(cli):
+def test_the_committed_results_publish_with_no_network_and_raise_no_alarm(cli):
     assert cli("publish", "--results", ROOT / "results", PIP_NO_INDEX="1").returncode == 0
-    findings = json.loads((cli.folder / "site/findings.json").read_text())["findings"]
-    assert [
-        (f["kernel"], f["last_good"], f["first_bad"], f["fixed_in"])
-        for f in findings
-        if f["kind"] == "accuracy"
-    ] == [("cutlass-int4-f32scales", "cutlass-3.5.1", "cutlass-3.6.0", "cutlass-3.8.0")]
-    graphs = list((cli.folder / "site/explorer/graphs").rglob("*int4_f32scales.track_error.json"))
-    assert [len(json.loads(graph.read_text())) for graph in graphs] == [5] * len(graphs) != []
+    assert json.loads((cli.folder / "site/findings.json").read_text())["findings"] == []
+    assert "faster in numpy-2.3.0" in (cli.folder / "site/index.html").read_text()
+    graphs = (cli.folder / "site/explorer/graphs").glob("branch-numpy/**/*strided.time_gemm.json")
+    assert [len(json.loads(graph.read_text())) for graph in graphs] == [7]
