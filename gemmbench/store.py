@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from gemmbench.errors import UsageError
 from gemmbench.files import locked, read_lines, write_text
@@ -70,6 +70,7 @@ def add(results: Path, place: Place, measurements: Iterable[Measurement]) -> Non
         "machine": place.machine,
         "point": str(place.point),
         "curve": place.curve,
+        **({"commit": _commit_fields(place.point)} if place.point.commit else {}),
     }
     new = {
         measurement.key: json.dumps(
@@ -89,11 +90,25 @@ def add(results: Path, place: Place, measurements: Iterable[Measurement]) -> Non
         write_text(path, "\n".join([*kept, *new.values()]) + "\n")
 
 
+def _commit_fields(point: Point) -> dict[str, Any]:
+    """So that history can be read without the repository."""
+    position = point.version[0]
+    return {"hash": point.commit, "position": position, "subject": point.subject, "url": point.url}
+
+
+def _point_of(row: dict[str, Any]) -> Point:
+    if "commit" not in row:
+        return Point.parse(row["point"])
+    commit, line = row["commit"], row["point"].rpartition("@")[0]
+    words = (str(commit[key]) for key in ("hash", "subject", "url"))
+    return Point(f"{line}@", (int(commit["position"]),), *words)
+
+
 def _parse(text: str) -> Stored | None:
     try:
         row = json.loads(text)
         measurement = Measurement.from_json(row)
-        place = Place(row["machine"], dict(row["curve"]), Point.parse(row["point"]))
+        place = Place(row["machine"], dict(row["curve"]), _point_of(row))
         words = (place.machine, *place.curve.values(), *measurement.key, measurement.reason)
         times = (*measurement.samples, *measurement.control_samples)
         sound = (

@@ -75,7 +75,7 @@ class ReleaseRepo(Repo):
 
     def get_name_from_hash(self, commit: str) -> str | None:
         point = self._by_hash(commit)
-        return point and str(point)
+        return str(point) if point else None
 
     def get_date(self, commit: str) -> int:
         return calendar.timegm(self._releases.dates[self.point(commit)].timetuple()) * 1000

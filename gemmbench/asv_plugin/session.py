@@ -11,10 +11,11 @@ from gemmbench.asv_plugin import benchmarks
 from gemmbench.errors import UsageError
 from gemmbench.measure.client import DEFAULT_TIMEOUT
 from gemmbench.measure.record import Case
+from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.machine import machine_name
 from gemmbench.stacks.releases import Releases
-from gemmbench.stacks.stack import choose_device, curve_of
+from gemmbench.stacks.stack import Stack, choose_device, curve_of
 from gemmbench.store import Place
 from gemmbench.suite import Tracked
 
@@ -51,6 +52,13 @@ class Session:
                 except Exception as error:
                     raise UsageError(f"{module} does not import: {error!r}") from None
         return benchmarks.declared[already:]
+
+    def resolve(self, text: str, repo: str | None = None, build: str | None = None) -> list[Point]:
+        """The points that a range names, oldest first."""
+        return self.releases.resolve(text, refresh=True)
+
+    def stack(self, point: Point) -> Stack:
+        return stack_with([point])
 
     def device_of(self, line: str) -> str:
         return choose_device(self.device, line)

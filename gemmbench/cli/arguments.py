@@ -35,4 +35,6 @@ def request_of(arguments: argparse.Namespace) -> Request:
         json=json,
         points=tuple(map(Point.parse, points)),
         seed=given.get("seed", 0),
+        repo=given.get("repo"),
+        build=given.get("build"),
     )

@@ -48,22 +48,4 @@ def _stop(message: str, code: int) -> int:
 def _run(arguments: argparse.Namespace) -> int:
     from gemmbench.cli.arguments import request_of
 
-    request, command = request_of(arguments), arguments.command
-    if command in ("track", "publish"):
-        from gemmbench.commands.track import publish, track
-
-        if command == "publish":
-            return publish(arguments.results, arguments.output)
-        return track(
-            request, arguments.range, arguments.results, arguments.output, fresh=arguments.fresh
-        )
-
-    from gemmbench.commands import check, prepare, speed, tune
-
-    if command == "check":
-        return check.check(request, huge=arguments.huge)
-    if command == "prepare":
-        return prepare.prepare(request, arguments.range, arguments.arch, arguments.python)
-    if command == "tune":
-        return tune.tune(request, write=arguments.write)
-    return speed.speed(request) if command == "speed" else prepare.list_cases(request)
+    return int(arguments.run(arguments, request_of(arguments)))

@@ -1,7 +1,7 @@
 """The options that the measuring commands share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gemmbench.errors import Unavailable
@@ -27,6 +27,10 @@ class Request:
     json: Path | None
     points: tuple[Point, ...]
     seed: int
+    repo: str | None = None
+    build: str | None = None
+    # How often a model or a trace runs each problem. Empty for plain shapes.
+    counts: dict[Problem, int] = field(default_factory=dict)
 
     @property
     def chosen_device(self) -> str:

@@ -1,12 +1,11 @@
-"""`gemmbench track` and `gemmbench publish`."""
+"""`gemmbench track`."""
 
-import functools
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from gemmbench import store
 from gemmbench.asv_plugin import driver, session
+from gemmbench.commands.publish import write_site
 from gemmbench.commands.request import Request, require_device
 from gemmbench.errors import Unavailable, UsageError
 from gemmbench.files import write_json
@@ -15,7 +14,6 @@ from gemmbench.measure.record import Case
 from gemmbench.report import site, terminal, words
 from gemmbench.report.progress import say
 from gemmbench.stacks.builds import Build
-from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.lines import Point
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import choose_device
@@ -46,7 +44,9 @@ def track(
             conf.benchmark_dir = str(_write_suite(Path(scratch, "benchmarks"), request))
         now = session.for_config(conf)
         now.device, now.timeout = request.device or now.device, request.timeout
-        points = now.releases.resolve(span or DEFAULT_RANGES[now.device or device], refresh=True)
+        points = now.resolve(
+            span or DEFAULT_RANGES[now.device or device], request.repo, request.build
+        )
         if not points:
             raise Unavailable(f"no release of {span} is known, and the package index lists none")
         now.named.update(points)
@@ -60,23 +60,8 @@ def track(
         history = store.read_all(now.results)
         measured = _report(now, history, points, cases, request.json)
         if measured:
-            _publish(conf, history, output)
+            write_site(conf, history, output)
     return 0 if measured else 3
-
-
-def publish(results: Path | None, output: Path) -> int:
-    conf = driver.load_config(results)
-    if not Path(conf.results_dir).is_dir():
-        raise UsageError(f"There is no folder {conf.results_dir}. Run gemmbench track first.")
-    _publish(conf, store.read_all(Path(conf.results_dir)), output)
-    return 0
-
-
-def _publish(conf: Any, history: store.History, output: Path) -> None:
-    for message in history.damage:
-        say(f"Warning: {message}")
-    site.write_site(output, history, functools.partial(driver.publish_explorer, conf))
-    print(f"The site is at {output / 'index.html'}")
 
 
 def _write_suite(folder: Path, request: Request) -> Path:
@@ -127,7 +112,7 @@ def _build_ahead(now: session.Session, wanted: dict[Point, list[Case]]) -> None:
     for point, cases in wanted.items():
         if point.line == "cutlass" and cases and now.device_of(point.line) == "cuda":
             try:
-                builds += ahead.builds_for(cases, stack_with([point]), gpu.arch)
+                builds += ahead.builds_for(cases, now.stack(point), gpu.arch)
             except Unavailable:
                 continue  # reported when its turn comes
     ahead.build_all(builds)

@@ -2,9 +2,12 @@
 
 import hashlib
 import re
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gemmbench.errors import UsageError, suggest
+
+_SHORT_HASH = 10
 
 
 class Line(NamedTuple):
@@ -23,21 +26,28 @@ LINES = {
 }
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Point:
+    """A release, or a commit. A line of commits has a name that ends in @, such as cutlass@."""
+
     line: str
-    version: tuple[int, ...]
+    version: tuple[int, ...]  # of a commit: how many first parents lead to it
+    commit: str = ""
+    subject: str = field(default="", compare=False, repr=False)
+    url: str = field(default="", compare=False, repr=False)  # of the commit's web page
 
     def __str__(self) -> str:
-        return f"{self.line}-{self.release}"
+        return f"{self.line}{'' if self.commit else '-'}{self.release}"
 
     @property
     def release(self) -> str:
-        return ".".join(map(str, self.version))
+        """The name within its line."""
+        return self.commit[:_SHORT_HASH] or ".".join(map(str, self.version))
 
     @property
     def hash(self) -> str:
-        """From the name alone, so that a new release never moves a stored result."""
-        return hashlib.sha1(str(self).encode()).hexdigest()
+        """A release's is from its name alone, so that a new one never moves a stored result."""
+        return self.commit or hashlib.sha1(str(self).encode()).hexdigest()
 
     @classmethod
     def of(cls, line: str, version: str) -> "Point | None":

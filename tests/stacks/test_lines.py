@@ -19,7 +19,7 @@ def test_one_release_has_one_name_and_one_hash(text):
 
 @given(st.sampled_from(list(LINES)), st.tuples(*[st.integers(0, 99)] * 3))
 def test_a_point_reads_back_from_its_name(line, version):
-    assert Point.parse(str(Point(line, version))) == (line, version)
+    assert Point.parse(str(Point(line, version))) == Point(line, version)
 
 
 @pytest.mark.parametrize(

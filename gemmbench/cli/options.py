@@ -1,0 +1,87 @@
+"""The options that several commands share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gemmbench.commands.request import Request
+
+Run = Callable[[argparse.Namespace, "Request"], int]
+RANGE = "a range such as cutlass-3.5.1..cutlass-4.2.0, a release, a line, or several with commas"
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return value
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "-k": {
+        "dest": "match",
+        "action": "append",
+        "metavar": "TEXT",
+        "help": "only cases whose name has TEXT; may be repeated",
+    },
+    "--kernels": {
+        "type": Path,
+        "metavar": "FILE",
+        "help": "this file's kernels, not the built-in ones",
+    },
+    "--shapes": {
+        "action": "append",
+        "metavar": "MxNxK|FILE",
+        "help": "shapes, or a file with one on each line",
+    },
+    "--device": {"choices": ("cpu", "cuda"), "help": "by default the GPU, if there is one"},
+    "--timeout": {
+        "type": seconds,
+        "metavar": "SECONDS",
+        "help": "for one call of a kernel, compiling aside (default 30)",
+    },
+    "--json": {"type": Path, "metavar": "FILE", "help": "also write the result as JSON"},
+    "--point": {
+        "action": "append",
+        "metavar": "RELEASE",
+        "help": "put this release, such as cutlass-3.7.0, in front of what is installed",
+    },
+    "--repo": {"metavar": "PATH|URL", "help": "name revisions of this git repository"},
+    "--build": {
+        "metavar": "COMMAND",
+        "help": "builds a commit: run in its tree, it installs into $GEMMBENCH_TARGET",
+    },
+    "--results": {
+        "type": Path,
+        "metavar": "DIR",
+        "help": "where results are kept (default results)",
+    },
+    "-o": {
+        "dest": "output",
+        "type": Path,
+        "default": Path("site"),
+        "metavar": "DIR",
+        "help": "where the site goes (default site)",
+    },
+}
+MEASURING = ("-k", "--kernels", "--shapes", "--device", "--timeout", "--json")
+
+
+def add_command(
+    commands: Any, name: str, run: Run, summary: str, *options: str
+) -> argparse.ArgumentParser:
+    """`run` imports its command only when called, so that --help is instant."""
+    # No abbreviations: a later option must not break a script that used one.
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=summary, description=summary, allow_abbrev=False
+    )
+    for option in options:
+        parser.add_argument(option, **_OPTIONS[option])
+    parser.set_defaults(run=run)
+    return parser
