@@ -48,7 +48,8 @@ jobs:
             "$PYTHON" -m venv --clear "$RUNNER_TEMP/venv"
             front="$RUNNER_TEMP/venv/bin/python"
             packages=$("$front" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-            "$PYTHON" -c 'import sys; print(*sys.path[1:], sep="\n")' > "$packages/runner.pth"
+            "$PYTHON" -c 'import sys; print(*sys.path, sep="\n")' |
+              grep -E '/(site|dist)-packages$' > "$packages/runner.pth"
             PYTHON=$front
             "$PYTHON" -m pip install --quiet -- "$SOURCE"
           elif ! "$PYTHON" -m gemmbench --version; then
