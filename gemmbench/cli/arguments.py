@@ -3,12 +3,16 @@
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from gemmbench.commands.request import Request
 from gemmbench.errors import UsageError
 from gemmbench.measure.client import DEFAULT_TIMEOUT
-from gemmbench.problems.shape_files import read_shapes
+from gemmbench.problems.shape_files import DEFAULT_TOKENS, Workload, suggest_file
+from gemmbench.report.progress import say
+from gemmbench.report.terminal import plain
 from gemmbench.stacks.lines import Point
+from gemmbench.stacks.stack import choose_device
 
 _GPU_COMMANDS = ("speed", "tune", "prepare")
 
@@ -17,7 +21,7 @@ def request_of(arguments: argparse.Namespace) -> Request:
     given = vars(arguments)
     kernels: Path | None = given.get("kernels")
     if kernels and not kernels.is_file():
-        raise UsageError(f"--kernels: there is no file {kernels}.")
+        raise UsageError(f"--kernels: there is no file {kernels}.{suggest_file(kernels)}")
     json: Path | None = given.get("json")
     if json and json.is_dir():
         raise UsageError(f"--json: {json} is a folder.")
@@ -26,15 +30,32 @@ def request_of(arguments: argparse.Namespace) -> Request:
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise UsageError(f"--json: {json} cannot be written.")
     points = [text for group in given.get("point") or () for text in group.split(",")]
+    device = "cuda" if arguments.command in _GPU_COMMANDS else given.get("device")
+    workload = _workload(given, device)
     return Request(
         match=tuple(given.get("match") or ()),
         kernels_file=kernels and kernels.resolve(),
-        problems=read_shapes(given.get("shapes") or ()),
-        device="cuda" if arguments.command in _GPU_COMMANDS else given.get("device"),
+        problems=workload.problems,
+        device=device,
         timeout=given.get("timeout") or DEFAULT_TIMEOUT,
         json=json,
         points=tuple(map(Point.parse, points)),
         seed=given.get("seed", 0),
         repo=given.get("repo"),
         build=given.get("build"),
+        counts=dict(workload.counts),
     )
+
+
+def _workload(given: dict[str, Any], device: str | None) -> Workload:
+    tokens, gpus = given.get("tokens"), given.get("tensor_parallel")
+    workload = Workload()
+    if given.get("shapes"):
+        workload = Workload(tokens or DEFAULT_TOKENS[choose_device(device)], gpus or 1)
+        workload.read(given["shapes"])
+    if (tokens or gpus) and not workload.has_model:
+        option = "--tokens" if tokens else "--tensor-parallel"
+        raise UsageError(f"{option} is for a model. Give --shapes its config.json or its name.")
+    for note in workload.notes:
+        say(plain(note))
+    return workload

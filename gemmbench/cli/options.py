@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,16 @@ def seconds(text: str) -> float:
     return value
 
 
+def positive(text: str) -> int:
+    if not re.fullmatch(r"\s*0*[1-9][0-9]{0,8}\s*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 999999999")
+    return int(text)
+
+
+def _token_counts(text: str) -> list[int]:
+    return [positive(part) for part in re.split(r"[,\s]+", text.strip(", "))]
+
+
 _OPTIONS: dict[str, dict[str, Any]] = {
     "-k": {
         "dest": "match",
@@ -37,8 +48,19 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--shapes": {
         "action": "append",
-        "metavar": "MxNxK|FILE",
-        "help": "shapes, or a file with one on each line",
+        "metavar": "MxNxK|FILE|MODEL",
+        "help": "shapes, a list or CSV of them, a model's config.json or name, or a profiler trace",
+    },
+    "--tokens": {
+        "action": "extend",
+        "type": _token_counts,
+        "metavar": "N,N",
+        "help": "tokens in a model's forward pass (default 16,2048 on a GPU, and 16 on a CPU)",
+    },
+    "--tensor-parallel": {
+        "type": positive,
+        "metavar": "N",
+        "help": "how many GPUs share each of a model's layers (default 1)",
     },
     "--device": {"choices": ("cpu", "cuda"), "help": "by default the GPU, if there is one"},
     "--timeout": {
@@ -70,7 +92,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "where the site goes (default site)",
     },
 }
-MEASURING = ("-k", "--kernels", "--shapes", "--device", "--timeout", "--json")
+SHAPES = ("--shapes", "--tokens", "--tensor-parallel")
+MEASURING = ("-k", "--kernels", *SHAPES, "--device", "--timeout", "--json")
 
 
 def add_command(

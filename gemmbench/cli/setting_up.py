@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import RANGE, add_command
+from gemmbench.cli.options import RANGE, SHAPES, add_command
 
 if TYPE_CHECKING:
     from gemmbench.commands.request import Request
@@ -18,7 +18,7 @@ def add_commands(commands: Any) -> None:
         "list the cases, and which would run here",
         "-k",
         "--kernels",
-        "--shapes",
+        *SHAPES,
         "--device",
     )
 
@@ -28,7 +28,7 @@ def add_commands(commands: Any) -> None:
         _prepare,
         "fetch and compile a range, for a host with no network",
         "-k",
-        "--shapes",
+        *SHAPES,
     )
     prepare.add_argument("range", metavar="RANGE", help=RANGE)
     prepare.add_argument("--arch", type=_architecture, help="the host's GPU, such as sm90")

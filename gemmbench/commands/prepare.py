@@ -7,6 +7,7 @@ from gemmbench.commands.request import Request
 from gemmbench.errors import Unavailable, UsageError
 from gemmbench.measure import ahead
 from gemmbench.measure.listing import list_specs
+from gemmbench.measure.memory import why_too_large
 from gemmbench.report import terminal
 from gemmbench.stacks import index
 from gemmbench.stacks.builds import Build, nvcc_version
@@ -53,9 +54,13 @@ def prepare(request: Request, span: str, arch: int | None, python: str | None) -
 
 def list_cases(request: Request) -> int:
     device = request.chosen_device
-    rows = [["case", "claims", f"on {device}"]]
+    rows = [["case", "claims", *(["calls"] if request.counts else []), f"on {device}"]]
     for case in request.cases(list_specs(request.kernels_file)):
-        reason = case.spec.why_not(case.problem.shape, device)
-        rows.append([case.name, case.spec.claim, f"skipped: {reason}" if reason else "runs"])
+        shape = case.problem.shape
+        reason = case.spec.why_not(shape, device) or why_too_large(shape, device)
+        calls = [str(request.counts.get(case.problem, ""))] if request.counts else []
+        rows.append(
+            [case.name, case.spec.claim, *calls, f"skipped: {reason}" if reason else "runs"]
+        )
     print(terminal.plain(terminal.table(rows)))
     return 0
