@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gemmbench.errors import UsageError
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -28,7 +30,20 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    text = json.dumps(value, indent=1, allow_nan=False) + "\n"
+    write_output(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+
+
+def require_writable(path: Path, option: str) -> None:
+    """Asked before the work, so that a mistyped path loses none of it."""
+    if path.is_dir():
+        raise UsageError(f"{option}: {path} is a folder.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (path.exists() or (nearest.is_dir() and os.access(nearest, os.W_OK))):
+        raise UsageError(f"{option}: {path} cannot be written.")
+
+
+def write_output(path: Path, text: str) -> None:
+    """To a path that the user named."""
     if path.exists() and not path.is_file():
         path.write_text(text)  # /dev/stdout or a pipe, which must not be replaced
     else:

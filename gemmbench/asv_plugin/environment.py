@@ -82,6 +82,8 @@ class OverlayEnvironment(Environment):
         listing.write_text(listing_json())
         variables = {**(options.pop("env", None) or os.environ), **self.variables}
         variables[LISTING_VARIABLE] = str(listing)
+        if args[1:2] in (["discover"], ["check"]):
+            options["cwd"] = None  # where a suite's relative paths start
         home = str(Path(__file__).parents[2])
         return util.check_output(
             [sys.executable, "-c", _LAUNCH, home, *args], env=variables, **options

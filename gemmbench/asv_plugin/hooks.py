@@ -8,6 +8,7 @@ from typing import Any
 import asv.commands.asv_profiling
 import asv.commands.compare
 import asv.commands.find
+import asv.commands.publish
 import asv.commands.run
 import asv.config
 import asv.machine
@@ -19,7 +20,7 @@ from asv.commands import Command
 from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
 from gemmbench.asv_plugin.measuring import run_point
-from gemmbench.errors import BrokenStack, UsageError
+from gemmbench.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.files import replacing
 from gemmbench.stacks.lines import Point
 from gemmbench.stacks.stack import choose_device
@@ -44,6 +45,7 @@ def install() -> None:
             _wrap(command, "run_from_conf_args", _in_session, bound=True)
     _wrap(asv.machine.Machine, "load", _load_machine, bound=True)
     _wrap(asv.commands.compare.Compare, "run", _compare_on_one_machine, bound=True)
+    _wrap(asv.commands.publish.Publish, "run", _publish_lines_of_commits, bound=True)
     _wrap(asv.util, "write_json", _write_whole)
     _wrap(Benchmarks, "save", _save_with_those_listed)
 
@@ -62,7 +64,7 @@ def _in_session(original: Callable[..., Any], conf: Any, *arguments: Any, **keyw
     session.for_config(conf)
     try:
         return original(conf, *arguments, **keywords)
-    except (UsageError, BrokenStack) as error:
+    except (UsageError, BrokenStack, Unavailable) as error:
         raise asv.util.UserError(str(error)) from None
 
 
@@ -89,6 +91,13 @@ def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: 
             raise UsageError("No machine has results for both releases. Measure them with asv run.")
         if here in both or len(both) == 1:
             options["machine"] = here if here in both else both.pop()
+    return original(conf, **options)
+
+
+def _publish_lines_of_commits(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
+    """asv drops results whose line is not among the configured branches."""
+    stored = sorted({point.line for point in session.for_config(conf).stored_commits.values()})
+    conf.branches = list(dict.fromkeys([*conf.branches, *stored]))
     return original(conf, **options)
 
 

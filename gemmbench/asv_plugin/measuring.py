@@ -21,7 +21,6 @@ from gemmbench.measure.client import Options
 from gemmbench.measure.record import Case, Measurement
 from gemmbench.measure.runner import Runner
 from gemmbench.report.terminal import skip_notes
-from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.stack import installed_point
 
@@ -59,6 +58,9 @@ def run_point(
     def save_both(folder: str) -> None:
         store.add(session.results, place, fresh)
         session.machine.save_now(folder)
+        if session.catalog.affects(place.point.line) is None:
+            # asv takes a result with no version as fit for every form of the kernel.
+            results.benchmark_version.update(dict.fromkeys(results.benchmark_version))
         save(folder)
 
     # asv decides whether anything is saved, so --dry-run leaves no trace of either.
@@ -79,15 +81,16 @@ def run_point(
 
 
 def _measure(session: Session, point: Point, wanted: list[Case]) -> list[Measurement]:
-    line, device = LINES[point.line], session.device_of(point.line)
+    affected, device = session.catalog.affects(point.line) or (), session.device_of(point.line)
     if not wanted:
         return []
     reasons = [case.spec.why_not(case.problem.shape, device) for case in wanted]
     if all(reasons):
         raise Unavailable(f"every case is skipped: {reasons[0]}")
-    if line.own_environment and point not in session.named and point != installed_point(point.line):
+    large = not point.commit and LINES[point.line].own_environment
+    if large and point not in session.named and point != installed_point(point.line):
         raise Unavailable("it takes gigabytes, so it is installed only when asked for by name")
-    stack, measurements = stack_with([point]), []
+    stack, measurements = session.stack(point), []
     for suite in session.suites:
         tracked = session.cases(point.line, suite)
         # Compiling is timed once for each kernel, on the first of its problems that it can run.
@@ -95,7 +98,7 @@ def _measure(session: Session, point: Point, wanted: list[Case]) -> list[Measure
         firsts = {c.spec.name: c.key for c in runnable if c.spec.may_use("triton")}
         if cases := [case for case in tracked if case in wanted]:
             with Runner(stack, Options(device, suite.kernels_file, session.timeout)) as runner:
-                timed = set(firsts.values()) if "triton" in line.affects else set()
+                timed = set(firsts.values()) if "triton" in affected else set()
                 measurements += runner.measure(cases, title=str(point), time_compiles=timed)
     return measurements
 

@@ -1,4 +1,4 @@
-"""Releases as a repository: each line is a branch, and each release a tagged commit."""
+"""All lines as one repository: each line is a branch, and each release a tagged commit."""
 
 import calendar
 import re
@@ -44,7 +44,9 @@ class ReleaseRepo(Repo):
 
     def get_hashes_from_range(self, range_spec: str) -> list[str]:
         ends = [self._by_hash(end) for end in range_spec.removesuffix("^!").split("..")]
-        if len(ends) == 2 and ends[0] and ends[1]:
+        if len(ends) == 2 and ends[0] and ends[1] and ends[1].commit:
+            points = self._resolve(f"{ends[1].line}{ends[0].commit}..{ends[1].commit}")
+        elif len(ends) == 2 and ends[0] and ends[1]:
             # Hashes come from asv itself, which means what git would: the first is left out.
             points = [p for p in self._releases.on(ends[1].line) if ends[0] < p <= ends[1]]
         else:
@@ -60,14 +62,19 @@ class ReleaseRepo(Repo):
         if name.endswith(("^", "~", "~1")):
             return self.get_hash_from_parent(re.sub(r"(\^|~1?)$", "", name))
         if not (point := self._by_hash(name)):
-            if re.fullmatch("[0-9a-f]+", name):
+            own = self._session.catalog.default
+            if re.fullmatch("[0-9a-f]+", name) and not (own and own.find(name)):
                 raise NoSuchNameError(name)
-            point = self._resolve(name)[-1]
+            if not (points := self._resolve(name)):
+                raise NoSuchNameError(name)
+            point = points[-1]
         self._session.named.add(point)
         return point.hash
 
     def get_hash_from_parent(self, name: str) -> str:
         point = self.point(self.get_hash_from_name(name))
+        if point.commit:
+            return self._resolve(f"{point.line}{point.commit}^")[0].hash
         earlier = [other for other in self._releases.on(point.line) if other < point]
         if not earlier:
             raise NoSuchNameError(f"{point}^")
@@ -78,7 +85,10 @@ class ReleaseRepo(Repo):
         return str(point) if point else None
 
     def get_date(self, commit: str) -> int:
-        return calendar.timegm(self._releases.dates[self.point(commit)].timetuple()) * 1000
+        point = self.point(commit)
+        if point.commit:
+            return self._session.catalog.repositories[point.line].seconds(point) * 1000
+        return calendar.timegm(self._releases.dates[point].timetuple()) * 1000
 
     def get_date_from_name(self, name: str) -> int:
         return self.get_date(self.get_hash_from_name(name))
@@ -87,15 +97,19 @@ class ReleaseRepo(Repo):
         return {str(point): point.hash for point in sorted(self._releases.dates)}
 
     def get_branch_commits(self, branch: str | None) -> list[str]:
-        return [point.hash for point in reversed(self._releases.on(self.get_branch_name(branch)))]
+        line = self.get_branch_name(branch)
+        return [point.hash for point in reversed(self._known()) if point.line == line]
 
     def get_new_branch_commits(self, branches: list[str], existing: Iterable[str]) -> list[str]:
-        for branch in branches if self._may_refresh else ():
-            self._releases.refresh(branch)
+        for branch in branches:
+            if branch not in LINES:
+                self._resolve(branch)
+            elif self._may_refresh:
+                self._releases.refresh(branch)
         return list(super().get_new_branch_commits(branches, existing))
 
     def get_revisions(self, commits: Iterable[str]) -> dict[str, int]:
-        order = {point.hash: index for index, point in enumerate(sorted(self._releases.dates))}
+        order = {point.hash: index for index, point in enumerate(self._known())}
         return {commit: order[commit] for commit in commits if commit in order}
 
     def _tip(self, line: str) -> Point:
@@ -113,13 +127,17 @@ class ReleaseRepo(Repo):
 
     def _resolve(self, text: str) -> list[Point]:
         try:
-            return self._releases.resolve(text, refresh=self._may_refresh)
+            return self._session.resolve(text, refresh=self._may_refresh)
         except UsageError as error:
             raise UserError(str(error)) from None
 
     def _by_hash(self, prefix: str) -> Point | None:
         if not re.fullmatch("[0-9a-f]{6,40}", prefix):
             return None
-        return next(
-            (point for point in self._releases.dates if point.hash.startswith(prefix)), None
-        )
+        if point := self._session.commits.get(prefix):
+            return point
+        return next((point for point in self._known() if point.hash.startswith(prefix)), None)
+
+    def _known(self) -> list[Point]:
+        commits = self._session.stored_commits | self._session.commits
+        return sorted([*self._releases.dates, *commits.values()])

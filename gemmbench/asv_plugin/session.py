@@ -3,22 +3,25 @@
 import os
 import runpy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from gemmbench.asv_plugin import benchmarks
 from gemmbench.errors import UsageError
+from gemmbench.kernels.fingerprint import across_edits
+from gemmbench.measure import listing
 from gemmbench.measure.client import DEFAULT_TIMEOUT
 from gemmbench.measure.record import Case
-from gemmbench.stacks.install import stack_with
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.stacks.catalog import Catalog
+from gemmbench.stacks.lines import Point
 from gemmbench.stacks.machine import machine_name
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.stack import Stack, choose_device, curve_of
-from gemmbench.store import Place
+from gemmbench.store import Place, read_file
 from gemmbench.suite import Tracked
 
+_LISTED_AT = 3  # how many of the newest commits are tried, to find one that imports
 _current: "Session | None" = None
 
 
@@ -36,9 +39,28 @@ class Session:
     # asv's record of the machine, which follows the device of the line being measured.
     machine: Any = None
 
+    config: dict[str, Any] = field(default_factory=dict)
+    # The commits that have been named, by hash.
+    commits: dict[str, Point] = field(default_factory=dict)
+
     @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.results, self.config)
+
+    @property
     def releases(self) -> Releases:
-        return Releases(self.results)
+        return self.catalog.releases
+
+    @property
+    def commit_lines(self) -> list[str]:
+        return list(self.catalog.repositories)
+
+    @cached_property
+    def stored_commits(self) -> dict[str, Point]:
+        """So that publishing needs none of the repositories."""
+        files = {path.name.rpartition("-")[0]: path for path in self.results.glob("*/*@*.jsonl")}
+        records = (row for path in files.values() for row in read_file(path).records[:1])
+        return {record.place.point.hash: record.place.point for record in records}
 
     @cached_property
     def suites(self) -> list[Tracked]:
@@ -53,23 +75,42 @@ class Session:
                     raise UsageError(f"{module} does not import: {error!r}") from None
         return benchmarks.declared[already:]
 
-    def resolve(self, text: str, repo: str | None = None, build: str | None = None) -> list[Point]:
+    def resolve(
+        self, text: str, repo: str | None = None, build: str | None = None, *, refresh: bool = True
+    ) -> list[Point]:
         """The points that a range names, oldest first."""
-        return self.releases.resolve(text, refresh=True)
+        self.catalog.choose(repo, build)
+        points = self.catalog.resolve(text, refresh=refresh)
+        commits = [point for point in points if point.commit]
+        for repository in (self.catalog.repositories[line] for line in {p.line for p in commits}):
+            if repository.is_shallow:
+                raise UsageError(
+                    f"{repository.folder} is a shallow clone, whose commits cannot be put in "
+                    "order. Run git fetch --unshallow there."
+                )
+        self.commits |= {point.hash: point for point in commits}
+        ends = dict.fromkeys([*commits[: -_LISTED_AT - 1 : -1], *commits[:1]])
+        listing.other_stacks += [partial(self.stack, point) for point in ends]
+        return points
 
     def stack(self, point: Point) -> Stack:
-        return stack_with([point])
+        return self.catalog.stack([point])
 
     def device_of(self, line: str) -> str:
-        return choose_device(self.device, line)
+        return choose_device(self.device, self.catalog.library(line))
 
     def place(self, point: Point) -> Place:
         device = self.device_of(point.line)
-        return Place(machine_name(device), curve_of(point.line, device), point)
+        return Place(
+            machine_name(device), curve_of(self.catalog.library(point.line), device), point
+        )
 
     def cases(self, line: str, suite: Tracked) -> list[Case]:
-        """Those whose kernel the line's library can affect."""
-        specs = [spec for spec in suite.specs if spec.may_use(*LINES[line].affects)]
+        """Those whose kernel the line can affect."""
+        if affected := self.catalog.affects(line):
+            specs = [spec for spec in suite.specs if spec.may_use(*affected)]
+        else:
+            specs = list(map(across_edits, suite.specs))
         return suite.cases(self.device_of(line), specs)
 
 
@@ -82,7 +123,7 @@ def begin(session: Session) -> Session:
 def for_config(conf: Any) -> Session:
     results, folder = Path(conf.results_dir).resolve(), Path(conf.benchmark_dir).resolve()
     if _current is None or (_current.results, _current.benchmark_dir) != (results, folder):
-        return begin(Session(results, folder))
+        return begin(Session(results, folder, config=vars(conf)))
     return _current
 
 

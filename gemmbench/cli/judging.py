@@ -1,12 +1,37 @@
 """The commands that give a verdict now, from any folder."""
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gemmbench.cli.options import MEASURING, add_command
 
 if TYPE_CHECKING:
     from gemmbench.commands.request import Request
+
+_SIDE = (
+    "installed, triton==3.1.0, a wheel, cutlass=PATH, another environment's Python, a revision, "
+    "NAME=VALUE or +REQUIREMENT, or several of those with commas"
+)
+
+
+def _percent(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = 0
+    if not 0.1 <= value <= 1000:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a percentage from 0.1 to 1000, such as 5"
+        )
+    return value / 100
+
+
+_THRESHOLD: dict[str, Any] = {
+    "type": _percent,
+    "metavar": "PERCENT",
+    "help": "the least change in speed that counts (default 2 on a GPU, 10 to 25 on a CPU)",
+}
 
 
 def add_commands(commands: Any) -> None:
@@ -23,8 +48,45 @@ def add_commands(commands: Any) -> None:
         "--huge", action="store_true", help="also probe past 2³¹ elements, which takes up to 35 GB"
     )
 
+    compare = add_command(
+        commands,
+        "compare",
+        _compare,
+        "say whether going from one stack to another is safe",
+        *(*MEASURING, "--repo", "--build"),
+    )
+    compare.add_argument("old", metavar="OLD", help=_SIDE)
+    compare.add_argument(
+        "new", nargs="?", metavar="NEW", help="another side (after a revision: the work tree)"
+    )
+    compare.add_argument(
+        "--with",
+        dest="requirements",
+        action="append",
+        default=[],
+        metavar="REQUIREMENT",
+        help="add a package, or a requirements file, to both sides",
+    )
+    compare.add_argument("--threshold", **_THRESHOLD)
+    compare.add_argument(
+        "--markdown", type=Path, metavar="FILE", help="also write a comment for a pull request"
+    )
+
 
 def _check(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.commands.check import check
 
     return check(request, huge=arguments.huge)
+
+
+def _compare(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.compare import compare
+
+    return compare(
+        request,
+        arguments.old,
+        arguments.new,
+        requirements=arguments.requirements,
+        threshold=arguments.threshold,
+        comment=arguments.markdown,
+    )

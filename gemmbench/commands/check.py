@@ -54,9 +54,7 @@ def _judge(
 ) -> list[Measurement]:
     runnable = [case for case in cases if not case.spec.why_not(case.problem.shape, device)]
     runner.compile(runnable)
-    # One that is wrong on purpose would only fail them.
-    specs = list(dict.fromkeys(case.spec for case in runnable if not case.spec.expected_wrong))
-    probes = runner.probe(specs, index_limit)
+    probes = runner.probe_cases(cases, index_limit)
     # Each crash costs a new worker, and each hang a timeout, so one is enough for a kernel.
     crashed = {name: outcome for name, outcome in probes.items() if outcome.status == "crashed"}
     lost = {case: crashed[case.spec.name] for case in runnable if case.spec.name in crashed}

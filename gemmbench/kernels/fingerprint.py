@@ -28,15 +28,23 @@ def fingerprint(kernel: Kernel) -> str:
     walk = _Walk()
     for step in (kernel.function, kernel.prepare, kernel.inputs, kernel.reference, kernel.build):
         walk.value(step)
+    return _digest(kernel.spec, tiles.table().get(kernel.spec.name), walk.parts)
+
+
+def across_edits(spec: Spec) -> Spec:
+    """For a line of the kernel's own commits, where an edit is the point and ends no curve."""
+    return dataclasses.replace(spec, fingerprint=_digest(Spec(spec.name, spec.dtype, "", "")))
+
+
+def _digest(spec: Spec, *code: object) -> str:
     # Leaving defaults out lets a later release add a declaration without ending every curve.
     declared = {
         field.name: value
         for field in dataclasses.fields(Spec)
-        if (value := getattr(kernel.spec, field.name)) != field.default
+        if (value := getattr(spec, field.name)) != field.default
         and field.name not in ("fingerprint", "shapes", "expected_wrong")
     }
-    text = json.dumps([declared, tiles.table().get(kernel.spec.name), walk.parts], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([declared, *code], sort_keys=True).encode()).hexdigest()[:16]
 
 
 class _Walk:

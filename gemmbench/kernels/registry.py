@@ -13,6 +13,7 @@ from pathlib import Path
 from gemmbench.errors import UsageError
 from gemmbench.kernels.fingerprint import fingerprint
 from gemmbench.kernels.kernel import Kernel, registered
+from gemmbench.measure import sources
 
 _MODULES = (
     *("torch.kernels", "numpy.kernels", "triton.kernels"),
@@ -33,7 +34,8 @@ def load_file(path: Path) -> dict[str, Kernel]:
     module_spec = importlib.util.spec_from_loader(loader.name, loader)
     assert module_spec is not None
     module = sys.modules[loader.name] = importlib.util.module_from_spec(module_spec)
-    sys.path.append(str(path.parent))  # last, so that it never hides the point under test
+    # Last, so that they never hide the point under test.
+    sys.path += map(str, dict.fromkeys([sources.at_point(path.parent), path.parent]))
     already = len(registered)
     try:
         # Not through the loader, whose bytecode cache misses an edit made within the same second.
@@ -44,6 +46,7 @@ def load_file(path: Path) -> dict[str, Kernel]:
         where = f" at line {lines[-1]}" if lines else ""
         kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
         raise UsageError(f"{path} does not import{where}: {kind}{error}") from None
+    sources.require_none_from_work_tree(path)
     kernels = registered[already:]
     if not kernels:
         raise UsageError(

@@ -16,9 +16,11 @@ from gemmbench.errors import Unsupported
 from gemmbench.kernels import registry, tiles
 from gemmbench.kernels.torch.flags import applied, precision_settings
 from gemmbench.measure import phases, samplers
+from gemmbench.measure.holding import Holder
 from gemmbench.measure.judge import judge_case, probe_kernel
 from gemmbench.measure.record import Case, Measurement, Outcome
 from gemmbench.measure.subject import Fault, Shared, Subject
+from gemmbench.measure.surroundings import surroundings
 from gemmbench.measure.timer import cold_compile_seconds, time_case
 from gemmbench.problems.problem import Problem
 from gemmbench.stacks.builds import BuildError
@@ -39,6 +41,7 @@ class Bench:
             registry.load_file(Path(kernels_file)) if kernels_file else registry.builtin()
         )
         self._shared = Shared()
+        self._holder = Holder()
         self._last_shape = ""
 
     def introduce(self) -> dict[str, Any]:
@@ -53,18 +56,26 @@ class Bench:
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 versions.setdefault("triton", importlib.metadata.version("triton"))
         specs = [dataclasses.asdict(kernel.spec) for kernel in self._kernels.values()]
-        return {"versions": versions, "origins": origins, "specs": specs}
+        return {"versions": versions, "origins": origins, "specs": specs, **surroundings()}
 
     def answer(self, action: str, kernel: str, tile: tiles.Tile | None, **request: Any) -> Any:
+        if kernel not in self._kernels:
+            return dataclasses.asdict(Outcome("skipped", "there is no such kernel at this point"))
         subject = Subject(self._kernels[kernel], self._device, self._seed, self._shared)
         actions: dict[str, Callable[..., Outcome]] = {
             "measure": self._measure,
             "probe": probe_kernel,
+            "judge": self._holder.judge,
+            "hold": self._holder.hold,
+            "sample": self._holder.sample,
             "warm": self._warm,
             "preload": self._preload,
         }
         phases.last_note = ""
         try:
+            if action != "sample":
+                self._holder.release()
+                self._release_memory(request.get("problem", "").partition("-")[0])
             with tiles.trying(tile), _switches_restored():
                 outcome = actions[action](subject, **request)
         except Unsupported as reason:
@@ -96,7 +107,6 @@ class Bench:
         time_compile: bool,
     ) -> Measurement:
         case = Case(subject.spec, Problem.parse(problem))
-        self._release_memory(str(case.problem.shape))
         measurement = Measurement.of(case)
         trial = judge_case(subject, case.problem, measurement, thorough=thorough)
         if measurement.fault not in ("output-form", "overwrite", "out-of-bounds"):

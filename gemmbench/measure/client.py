@@ -6,8 +6,10 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +64,28 @@ class Worker:
     def versions(self) -> dict[str, str]:
         return dict(self._introduced()["versions"])
 
+    @property
+    def introduction(self) -> dict[str, Any]:
+        return self._introduced()
+
+    @contextlib.contextmanager
+    def on_one_core(self) -> Iterator[None]:
+        """A CPU's cores differ from moment to moment, so workers that take turns share one."""
+        single = self._stack.environment(self._options.device).get("OMP_NUM_THREADS") == "1"
+        if not (single and self._process and sys.platform == "linux"):
+            yield
+            return
+        process, allowed = self._process, os.sched_getaffinity(0)
+        # By our own process, so that two comparisons on one host seldom choose the same.
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(process.pid, [sorted(allowed)[os.getpid() % len(allowed)]])
+        try:
+            yield
+        finally:
+            if process.poll() is None:
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(process.pid, allowed)
+
     def launch(self) -> None:
         """Starts the process, without waiting for it to import torch."""
         if self._process is not None:
@@ -88,7 +112,12 @@ class Worker:
                 os.close(descriptor)
         file = self._options.kernels_file
         self._send(
-            paths=[str(path) for path in self._stack.overlays.values()],
+            paths=self._stack.paths,
+            stand_ins={
+                str(tree.work_tree): str(tree.folder)
+                for tree in self._stack.trees
+                if tree.work_tree not in (None, tree.folder)
+            },
             device=self._options.device,
             kernels_file=file and str(file),
             seed=self._options.seed,

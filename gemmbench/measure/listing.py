@@ -2,15 +2,23 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from gemmbench.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.kernels import registry
 from gemmbench.kernels.spec import Spec
+
+if TYPE_CHECKING:
+    from gemmbench.stacks.stack import Stack
 
 # Through which asv's benchmark processes learn what its main process already found.
 LISTING_VARIABLE = "GEMMBENCH_LISTING"
 _listed: dict[str, list[Spec]] = {}
+# For a file that imports what only a repository's commits have.
+other_stacks: list[Callable[[], "Stack"]] = []
 
 
 def list_specs(kernels_file: Path | None) -> list[Spec]:
@@ -20,12 +28,23 @@ def list_specs(kernels_file: Path | None) -> list[Spec]:
         for file, specs in json.loads(Path(inherited).read_text()).items():
             _listed[file] = list(map(Spec.from_json, specs))
     if str(kernels_file) not in _listed:
-        from gemmbench.measure.client import Options, Worker
-        from gemmbench.stacks.stack import Stack, choose_device
-
-        with Worker(Stack(), Options(choose_device(None), kernels_file)) as worker:
-            _listed[str(kernels_file)] = worker.specs
+        _listed[str(kernels_file)] = _ask_a_worker(kernels_file)
     return _listed[str(kernels_file)]
+
+
+def _ask_a_worker(kernels_file: Path) -> list[Spec]:
+    from gemmbench.measure.client import Options, Worker
+    from gemmbench.stacks.stack import Stack, choose_device
+
+    first_error = None
+    for make in (Stack, *other_stacks):
+        try:
+            with Worker(make(), Options(choose_device(None), kernels_file)) as worker:
+                return worker.specs
+        except (UsageError, Unavailable, BrokenStack) as error:
+            first_error = first_error or error
+    assert first_error is not None
+    raise first_error
 
 
 def listing_json() -> str:

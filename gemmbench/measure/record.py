@@ -1,7 +1,7 @@
 """A case, and what measuring it gave. docs/formats.md describes the stored form."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gemmbench.kernels.spec import Spec
 from gemmbench.kernels.tiles import Tile
@@ -12,6 +12,7 @@ Status = Literal["pass", "fail", "crashed", "skipped"]
 # Stands for NaN and infinity, which asv would show as skipped or hang on.
 WORST_ERROR = 1e30
 _LOG_CHARACTERS = 6000
+_M = TypeVar("_M", bound="Measurement")
 
 
 class Case(NamedTuple):
@@ -68,7 +69,7 @@ class Measurement(Outcome):
     measured_at: str = ""
 
     @classmethod
-    def of(cls, case: Case, outcome: Outcome | None = None) -> "Measurement":
+    def of(cls: type[_M], case: Case, outcome: Outcome | None = None) -> _M:
         return cls(
             **vars(outcome or Outcome()),
             kernel=case.spec.name,
@@ -79,7 +80,7 @@ class Measurement(Outcome):
         )
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Measurement":
+    def from_json(cls: type[_M], values: dict[str, Any]) -> _M:
         return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
 
     @property

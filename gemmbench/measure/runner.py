@@ -1,45 +1,73 @@
 """Measuring cases on a stack. Every command goes through here."""
 
+import contextlib
 import datetime
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from gemmbench import processes
 from gemmbench.kernels import registry
 from gemmbench.kernels.spec import Spec
 from gemmbench.measure import ahead
 from gemmbench.measure.client import Options, Worker
+from gemmbench.measure.observed import Observed
 from gemmbench.measure.record import Case, Measurement, Outcome
 from gemmbench.report.progress import Progress
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import Stack
+from gemmbench.verdicts.check import with_probes
+
+_M = TypeVar("_M", bound=Measurement)
 
 
 class Runner:
     def __init__(self, stack: Stack, options: Options) -> None:
-        self._stack, self._options = stack, options
+        self.stack, self.options = stack, options
         self._worker = Worker(stack, options)
+        self._spares: list[Worker] = []
         gpu = find_gpu() if options.device == "cuda" else None
         # Only built-in kernels say ahead of time what they will compile.
         self._arch = gpu.arch if gpu and not options.kernels_file else None
 
     def __enter__(self) -> "Runner":
-        self._worker.launch()
+        self.launch()
         return self
 
     def __exit__(self, *_: object) -> None:
+        for worker in (self._worker, *self._spares):
+            worker.close()
+
+    def launch(self) -> None:
+        self._worker.launch()
+
+    def start_spares(self, count: int) -> None:
+        """So that a restart need not wait for torch to be imported."""
+        for _ in range(count - len(self._spares)):
+            self._spares.append(Worker(self.stack, self.options))
+            self._spares[-1].launch()
+
+    def restart(self) -> None:
         self._worker.close()
+        self._worker = self._spares.pop() if self._spares else self._worker
+        self.launch()
+
+    def on_one_core(self) -> contextlib.AbstractContextManager[None]:
+        return self._worker.on_one_core()
+
+    @property
+    def introduction(self) -> dict[str, Any]:
+        return self._worker.introduction
 
     @property
     def specs(self) -> list[Spec]:
-        if self._options.kernels_file:
+        if self.options.kernels_file:
             return self._worker.specs
         return [kernel.spec for kernel in registry.builtin().values()]
 
     @property
     def loaded(self) -> dict[str, Any]:
         """The whole stack, as the worker found it."""
-        return self._stack.record(self._options.device, self._worker.versions)
+        return self.stack.record(self.options.device, self._worker.versions)
 
     def measure(
         self,
@@ -51,7 +79,7 @@ class Runner:
         effort: int = 1,
     ) -> list[Measurement]:
         """One measurement for each case, in the order given."""
-        request = {"thorough": thorough, "torch_varies": self._stack.torch_varies, "effort": effort}
+        request = {"thorough": thorough, "torch_varies": self.stack.torch_varies, "effort": effort}
         slow = [case for case in cases if self._starts_slowly(case)]
         # Neighbours share inputs and references.
         order = sorted(
@@ -59,7 +87,7 @@ class Runner:
         )
         measurements = {}
         # Kernels with a slow set-up do it in a second worker, while the first times the others.
-        with Worker(self._stack, self._options) as second, processes.thread_pool(1) as pool:
+        with Worker(self.stack, self.options) as second, processes.thread_pool(1) as pool:
             if slow:
                 second.launch()
                 preloading = pool.submit(second.ask, "preload", slow[0].spec.name)
@@ -71,11 +99,32 @@ class Runner:
                         preloading.result()
                     worker = second if case in slow else self._worker
                     reply = self._ask(
-                        worker, case, time_compile=case.key in time_compiles, **request
+                        worker, "measure", case, time_compile=case.key in time_compiles, **request
                     )
-                    measurements[index] = _completed(case, reply, stack)
+                    measurements[index] = _completed(Measurement, case, reply, stack)
                     progress.step(case.name)
         return [measurements[index] for index in range(len(cases))]
+
+    def judge(self, case: Case, probes: Outcome) -> Observed:
+        """`check`'s judge on one case, untimed. What the case itself shows comes before a probe."""
+        if probes.status == "crashed" and not case.spec.why_not(
+            case.problem.shape, self.options.device
+        ):
+            return Observed.of(case, probes)  # each crash costs a worker, and each hang a timeout
+        observed = _completed(Observed, case, self.ask("judge", case), {})
+        return observed if observed.wrong else with_probes(observed, probes)
+
+    def probe_cases(
+        self, cases: Sequence[Case], index_limit: int | None = None
+    ) -> dict[str, Outcome]:
+        runnable = [
+            c.spec for c in cases if not c.spec.why_not(c.problem.shape, self.options.device)
+        ]
+        # One that is wrong on purpose would only fail them.
+        return self.probe([s for s in dict.fromkeys(runnable) if not s.expected_wrong], index_limit)
+
+    def ask(self, action: str, case: Case, **request: Any) -> dict[str, Any]:
+        return self._ask(self._worker, action, case, **request)
 
     def probe(self, specs: Sequence[Spec], index_limit: int | None) -> dict[str, Outcome]:
         """Each kernel's outcome on the probes that do not depend on the timed shapes."""
@@ -85,8 +134,8 @@ class Runner:
             outcomes[spec.name] = Outcome(**worker.ask("probe", spec.name, index_limit=index_limit))
 
         # Users' kernels may share files or state, and the largest probe needs the whole device.
-        if self._arch and not index_limit and ahead.worker_count(len(specs), self._options) > 1:
-            ahead.in_workers("Probing", specs, ask, self._stack, self._options)
+        if self._arch and not index_limit and ahead.worker_count(len(specs), self.options) > 1:
+            ahead.in_workers("Probing", specs, ask, self.stack, self.options)
         else:
             with Progress("Probing", len(specs)) as progress:
                 for spec in specs:
@@ -97,22 +146,26 @@ class Runner:
     def compile(self, cases: Sequence[Case]) -> None:
         if self._arch:
             runnable = [c for c in cases if not c.spec.why_not(c.problem.shape, "cuda")]
-            ahead.build_all(ahead.builds_for(runnable, self._stack, self._arch))
-            ahead.warm(runnable, self._stack, self._options, self.loaded)
+            ahead.build_all(ahead.builds_for(runnable, self.stack, self._arch))
+            ahead.warm(runnable, self.stack, self.options, self.loaded)
 
     def _starts_slowly(self, case: Case) -> bool:
         return bool(self._arch and registry.builtin()[case.spec.name].preload)
 
-    def _ask(self, worker: Worker, case: Case, **request: Any) -> dict[str, Any]:
-        if reason := case.spec.why_not(case.problem.shape, self._options.device):
+    def _ask(self, worker: Worker, action: str, case: Case, **request: Any) -> dict[str, Any]:
+        if reason := case.spec.why_not(case.problem.shape, self.options.device):
             return vars(Outcome("skipped", reason))
-        if self._arch and (failure := ahead.build_failure(case, self._stack, self._arch)):
+        if (
+            self._arch
+            and action != "sample"
+            and (failure := ahead.build_failure(case, self.stack, self._arch))
+        ):
             return vars(failure)
-        problem = str(case.problem)
-        return worker.ask("measure", case.spec.name, tile=case.tile, problem=problem, **request)
+        problem = {} if action == "sample" else {"problem": str(case.problem)}
+        return worker.ask(action, case.spec.name, tile=case.tile, **problem, **request)
 
 
-def _completed(case: Case, reply: dict[str, Any], stack: dict[str, Any]) -> Measurement:
+def _completed(kind: type[_M], case: Case, reply: dict[str, Any], stack: dict[str, Any]) -> _M:
     now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
     ours = {"fingerprint": case.spec.fingerprint, "stack": stack, "measured_at": now}
-    return Measurement.from_json(vars(Measurement.of(case)) | reply | ours)
+    return kind.from_json(vars(kind.of(case)) | reply | ours)

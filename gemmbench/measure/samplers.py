@@ -47,13 +47,22 @@ class Sampler:
             self._sets += [self._new_set() for _ in range(count - 1)]
         self._results: list[Any] = [None] * len(self._sets)
 
-    def calibrate(self) -> None:
-        """Sets how many calls make a sample: whole turns of the rotation, and long enough."""
+    def calibrate(self, like: int = 0) -> None:
+        """Sets how many calls make a sample: whole turns of the rotation, and long enough.
+
+        A count near `like` becomes `like`, so that two samplers spread their overhead alike.
+        """
         device, sets = self.subject.device, len(self._sets)
         with self.calling():
             self._seconds = max(self.start()(), 1e-9)
         turns = math.ceil(_SAMPLE_SECONDS[device] / self._seconds / sets)
         self.calls = sets * max(1, min(turns, _MOST_CALLS[device] // sets))
+        if like / 2 <= self.calls <= like * 2:
+            self.calls = like
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self._sets[0][0]
 
     def calling(self, samples: int = 1) -> contextlib.AbstractContextManager[None]:
         # Many quick calls share one timeout, or a hang among them would last for hours.
@@ -107,13 +116,13 @@ class GpuSampler(Sampler):
 
         return finish
 
-    def calibrate(self) -> None:
+    def calibrate(self, like: int = 0) -> None:
         if failed_captures or not self._capture():
-            super().calibrate()
+            super().calibrate(like)
             return
         with self.calling():
             self._graph.replay()
-        super().calibrate()
+        super().calibrate(like)
         if self.calls > 1:
             self._capture()
         with self.calling():

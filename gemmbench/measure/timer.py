@@ -31,20 +31,32 @@ _LAUNCHES_TIMED = 15
 def time_case(
     subject: Subject, trial: Trial, into: Measurement, *, torch_varies: bool, effort: int
 ) -> None:
-    own = _sampler(subject, trial)
-    if isinstance(own, GpuSampler) and own.label == "graph":
-
-        def written(out: Tensor) -> bool:
-            return not bool(out.isnan().all()) if into.wrong else trial.expected.holds(out)
-
-        if not own.replay_holds(written):
-            own.use_events()
+    own = checked_sampler(subject, trial, wrong=into.wrong)
     control = _control_sampler(subject, trial, torch_varies)
     into.samples, into.control_samples = _alternate(own, control, effort)
     into.timer, into.launches, into.bytes_moved = own.label, own.launches, own.bytes_moved
     into.control = control.subject.spec.name if control else ""
     if own.label == "graph" and subject.spec.may_use("triton"):
         into.launch_seconds = _launch_seconds(own)
+
+
+def checked_sampler(
+    subject: Subject, trial: Trial, *, wrong: bool = False, like: int = 0, graph: bool = True
+) -> Sampler:
+    """One that uses a graph only if replaying it does the kernel's work."""
+    sampler = _sampler(subject, trial, like)
+    wrong = wrong or bool(subject.spec.expected_wrong)
+
+    def written(out: Tensor) -> bool:
+        return not bool(out.isnan().all()) if wrong else trial.expected.holds(out)
+
+    if (
+        isinstance(sampler, GpuSampler)
+        and sampler.label == "graph"
+        and not (graph and sampler.replay_holds(written))
+    ):
+        sampler.use_events()
+    return sampler
 
 
 def cold_compile_seconds(subject: Subject, trial: Trial) -> float | None:
@@ -68,9 +80,9 @@ def cold_compile_seconds(subject: Subject, trial: Trial) -> float | None:
         return round(seconds[0] - seconds[1], 3) if os.listdir(empty) else None  # noqa: PTH208
 
 
-def _sampler(subject: Subject, trial: Trial) -> Sampler:
+def _sampler(subject: Subject, trial: Trial, like: int = 0) -> Sampler:
     sampler = (GpuSampler if subject.device == "cuda" else Sampler)(subject, trial)
-    sampler.calibrate()
+    sampler.calibrate(like)
     return sampler
 
 

@@ -9,7 +9,7 @@ import traceback
 from typing import Any
 
 from gemmbench.errors import UsageError
-from gemmbench.measure import phases
+from gemmbench.measure import phases, sources
 from gemmbench.processes import die_with_parent
 
 
@@ -26,10 +26,13 @@ def serve(requests_descriptor: int, replies_descriptor: int) -> None:
         replies.flush()
 
     settings = json.loads(requests.readline())
-    sys.path[:0] = settings.pop("paths")
+    sys.path[:0] = paths = settings.pop("paths")
+    sources.begin(settings.pop("stand_ins"))
     try:
         from gemmbench.measure.bench import Bench
 
+        if not settings["kernels_file"]:
+            sources.adopt_builtin_kernels(paths)
         bench = Bench(**settings)
         send({"reply": bench.introduce()})
     except UsageError as error:

@@ -78,7 +78,7 @@ def check_report(measurements: Sequence[Measurement]) -> str:
     for m in ran:
         for note in m.not_probed:
             unprobed.setdefault(note, []).append(m.kernel)
-    notes += [f"Not probed for {note} ({_names(kernels)})" for note, kernels in unprobed.items()]
+    notes += [f"Not probed for {note} ({names(kernels)})" for note, kernels in unprobed.items()]
     if any(m.timer == "events" for m in ran):
         notes.append("* Not captured in a CUDA graph, so this time includes the host's launching.")
     parts += ["\n".join(map(paragraph, notes))] if notes else []
@@ -103,14 +103,15 @@ def skip_notes(measurements: Sequence[Measurement]) -> list[str]:
         if m.status == "skipped":
             skipped.setdefault(m.reason, []).append(m.kernel)
     return [
-        f"Skipped {len(names)}: {reason} ({_names(names)})" for reason, names in skipped.items()
+        f"Skipped {len(kernels)}: {reason} ({names(kernels)})"
+        for reason, kernels in skipped.items()
     ]
 
 
-def _names(kernels: Sequence[str]) -> str:
-    names = list(dict.fromkeys(kernels))
-    rest = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+def names(kernels: Sequence[str]) -> str:
+    unique = list(dict.fromkeys(kernels))
+    rest = len(unique) - _NAMES_LISTED
+    return ", ".join(unique[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def history_report(curve: Curve, changes: list[Change], points: Sequence[Point]) -> str:

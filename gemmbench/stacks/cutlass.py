@@ -1,9 +1,12 @@
 """Finding CUTLASS's headers, without importing its Python package."""
 
+import functools
 import importlib.machinery
 import os
 import re
 from pathlib import Path
+
+_DEEPEST = 4
 
 
 def cutlass_root(overlay: Path | None = None) -> Path | None:
@@ -17,6 +20,21 @@ def cutlass_root(overlay: Path | None = None) -> Path | None:
             return None
         root = Path(package.origin).with_name("source")
     return root if (root / "include/cutlass/cutlass.h").is_file() else None
+
+
+@functools.cache
+def headers_under(folder: Path) -> Path | None:
+    """The nearest folder at or below this one that holds CUTLASS's include/."""
+    level = [folder]
+    for _ in range(_DEEPEST + 1):
+        for root in level:
+            if (root / "include/cutlass/cutlass.h").is_file():
+                return root.resolve()
+        below = (
+            child for root in level if os.access(root, os.R_OK) for child in root.glob("[!.]*")
+        )
+        level = sorted(c for c in below if c.is_dir() and not (c / "pyvenv.cfg").exists())
+    return None
 
 
 def header_text(root: Path, header: str) -> str:

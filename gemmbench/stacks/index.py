@@ -8,6 +8,7 @@ import sys
 import tempfile
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -20,6 +21,7 @@ from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.lines import LINES, Point
 
 _LISTING_SECONDS, _INSTALL_SECONDS = 30, 3600
+_PAGE = r"(?m)^\* (https?://\S+)$"
 
 
 def pip(*arguments: str, timeout: float = _INSTALL_SECONDS) -> str:
@@ -37,29 +39,41 @@ def pip(*arguments: str, timeout: float = _INSTALL_SECONDS) -> str:
 
 def listed_releases(line: str) -> dict[Point, str | None]:
     """Final releases that are not yanked, each with its date if the index tells it."""
-    output = pip(
-        *("index", "versions", LINES[line].package, "--ignore-requires-python"),
-        *("--retries=0", "--timeout=10", "-vv"),
-        timeout=_LISTING_SECONDS,
-    )
+    output = _listing(line)
     listing = re.search(r"^Available versions: (.*)$", output, re.MULTILINE)
     points = [Point.of(line, text) for text in (listing[1].split(", ") if listing else ())]
     dates: dict[Point | None, str] = {}
-    for page in re.findall(r"^\* (https?://\S+)$", output, re.MULTILINE):
+    for page in re.findall(_PAGE, output):
         dates |= _upload_dates(line, page)
     return {point: dates.get(point) for point in points if point}
 
 
-def _upload_dates(line: str, page: str) -> dict[Point | None, str]:
-    """Dates only label the graphs, so an index that will not give them is no error."""
+def pages_of(line: str) -> list[str]:
+    """Where the configured indexes list the line's files."""
+    return re.findall(_PAGE, _listing(line))
+
+
+def files_on(page: str) -> list[dict[str, Any]]:
     request = urllib.request.Request(
         page, headers={"Accept": "application/vnd.pypi.simple.v1+json"}
     )
+    with urllib.request.urlopen(request, timeout=10) as response:
+        return list(json.load(response)["files"])
+
+
+def _listing(line: str) -> str:
+    return pip(
+        *("index", "versions", LINES[line].package, "--ignore-requires-python"),
+        *("--retries=0", "--timeout=10", "-vv"),
+        timeout=_LISTING_SECONDS,
+    )
+
+
+def _upload_dates(line: str, page: str) -> dict[Point | None, str]:
+    """Dates only label the graphs, so an index that will not give them is no error."""
     dates: dict[Point | None, str] = {}
     try:
-        with urllib.request.urlopen(request, timeout=10) as response:
-            files = json.load(response)["files"]
-        for file in files:
+        for file in files_on(page):
             if file["filename"].endswith(".whl"):
                 point, day = (
                     Point.of(line, file["filename"].split("-")[1]),

@@ -1,64 +1,172 @@
-"""Installing points into the cache. The user's own environment is never changed."""
+"""Installing points, wheels and requirements into the cache, never into the user's environment."""
 
+import hashlib
+import json
 import shutil
 import sys
+import tempfile
 import venv
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from gemmbench.errors import UsageError
+from packaging.requirements import InvalidRequirement, Requirement
+
+from gemmbench.errors import Unavailable, UsageError
 from gemmbench.files import locked
+from gemmbench.processes import run_tethered
 from gemmbench.report.progress import say
 from gemmbench.stacks import index
 from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.download_size import download_size
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.stack import Stack, installed_point, installed_version
 
 _COMPLETE = ".complete"
+_ALONE = ("--no-deps", "--no-compile", "--no-user")
 
 
-def stack_with(points: Iterable[Point]) -> Stack:
-    """Raises Unavailable if a point cannot be had."""
+def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
+    """In front of this environment, or of another Python's. Raises Unavailable."""
     points = tuple(dict.fromkeys(points))
     if len({point.line for point in points}) < len(points):
         raise UsageError(
             f"A stack holds one release of each library: {', '.join(map(str, points))}"
         )
-    absent = [point for point in points if point != installed_point(point.line)]
-    environment = next((_environment(p) for p in absent if LINES[p.line].own_environment), None)
+    absent = [point for point in points if python or point != installed_point(point.line)]
+    environment = next((environment_of(p) for p in absent if LINES[p.line].own_environment), None)
     # Another torch brings its own Triton, which would hide the installed one.
-    needed = points if environment else absent
-    overlays = {p.line: _overlay(p) for p in needed if not LINES[p.line].own_environment}
-    return Stack(points, overlays, environment)
+    needed = [p for p in (points if environment else absent) if not LINES[p.line].own_environment]
+    overlays = {point.line: overlay_of(point, python) for point in needed}
+    return Stack(points, overlays, environment, other_python=python)
 
 
-def _overlay(point: Point) -> Path:
+def overlay_of(source: Point | Path, python: Path | None = None) -> Path:
+    """Of a release or a wheel file."""
+    tag = _cache_tag(python)
+
     def fill(folder: Path) -> None:
-        wheel = str(index.wheel_of(point))
-        options = ("--no-deps", "--no-index", "--no-compile", "--no-user")
-        index.pip("install", *options, f"--target={folder}", wheel)
+        if isinstance(source, Path):
+            wanted = ["--no-index", str(source)]
+        elif tag == sys.implementation.cache_tag:
+            wanted = ["--no-index", str(index.wheel_of(source))]
+        else:
+            wanted = [*_from_index(), f"{LINES[source.line].package}=={source.release}"]
+        index.pip(*_in(python), "install", *_ALONE, f"--target={folder}", *wanted)
 
-    return _once(cache_dir("overlays", f"{point}-{sys.implementation.cache_tag}"), fill)
+    return made_once(cache_dir("overlays", f"{_name(source)}-{tag}"), fill)
 
 
-def _environment(point: Point) -> Path:
+def environment_of(source: Point | Path) -> Path:
     numpy = installed_version("numpy")
 
     def fill(folder: Path) -> None:
-        say(f"Installing {point} in an environment of its own. A CUDA build takes several GB.")
+        if isinstance(source, Path):
+            wanted, size = str(source), None
+        else:
+            wanted, size = f"{LINES[source.line].package}=={source.release}", download_size(source)
+        amount = f"up to {size / 1e9:.1f} GB" if size else "several GB, for a CUDA build"
+        say(f"Installing {source} in an environment of its own. The download is {amount}.")
         venv.create(folder, symlinks=True)
-        cache_dir("wheels").mkdir(exist_ok=True)
         index.pip(
-            *(f"--python={folder / 'bin/python'}", "install", "--only-binary=:all:", "--no-user"),
-            f"--find-links={cache_dir('wheels')}",
-            *(f"{LINES[point.line].package}=={point.release}", f"numpy=={numpy}", "setuptools"),
+            *(*_in(folder / "bin/python"), "install", "--no-user", "--no-compile", *_from_index()),
+            *(wanted, f"numpy=={numpy}", "setuptools"),
         )
 
-    name = f"{point}-numpy-{numpy}-{sys.implementation.cache_tag}"
-    return _once(cache_dir("environments", name), fill)
+    name = f"{_name(source)}-numpy-{numpy}-{sys.implementation.cache_tag}"
+    return made_once(cache_dir("environments", name), fill)
 
 
-def _once(folder: Path, fill: Callable[[Path], None]) -> Path:
+def with_requirements(stack: Stack, requirements: Sequence[str]) -> Stack:
+    """Adds requirements, or files of them, and what they need that the stack lacks."""
+    if not requirements:
+        return stack
+    words, contents = [], []
+    for text in requirements:
+        if text.endswith((".txt", ".in")) and Path(text).is_file():
+            words += ["--requirement", text]
+            contents.append(Path(text).read_bytes())
+        elif text.endswith(".whl") and Path(text).is_file():
+            words.append(str(Path(text).resolve()))
+            contents.append(Path(text).read_bytes())
+        else:
+            words.append(_requirement(text))
+
+    def fill(folder: Path) -> None:
+        say(f"Installing {', '.join(requirements)}")
+        python = Path(stack.python)
+        missing = _missing(python, words)
+        # The libraries under test stay as the side names them, whatever a requirement asks for.
+        wanted = [source for name, source in missing.items() if name not in _UNDER_TEST]
+        folder.mkdir(parents=True)
+        if wanted:
+            index.pip(*_in(python), "install", *_ALONE, f"--target={folder}", *wanted)
+
+    key = hashlib.sha256(repr((words, contents, stack.python)).encode()).hexdigest()[:16]
+    folder = made_once(cache_dir("overlays", f"requirements-{key}"), fill)
+    return replace(stack, overlays=stack.overlays | {"requirements": folder})
+
+
+_UNDER_TEST = {line.package for line in LINES.values()}
+
+
+def _requirement(text: str) -> str:
+    if text.endswith((".txt", ".whl")) and "://" not in text:
+        raise UsageError(f"There is no file {text}.")
+    try:
+        name = Requirement(text).name
+    except InvalidRequirement:
+        raise UsageError(f"{text!r} is neither a requirement nor a file of them.") from None
+    if name.lower() in _UNDER_TEST:
+        raise UsageError(f"{name} is under test. Name its release in the side itself, with no +.")
+    return text
+
+
+def _missing(python: Path, words: list[str]) -> dict[str, str]:
+    """Each package that pip would add, with the URL that it would come from."""
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
+        index.pip(*_in(python), "install", "--dry-run", f"--report={report}", *words)
+        rows = json.loads(report.read_text(encoding="utf-8"))["install"]
+    sources = {}
+    for row in rows:
+        origin = row["download_info"]
+        vcs = origin.get("vcs_info")
+        url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+        sources[row["metadata"]["name"].lower().replace("_", "-")] = url
+    return sources
+
+
+def _in(python: Path | None) -> list[str]:
+    return [f"--python={python}"] if python else []
+
+
+def _from_index() -> list[str]:
+    cache_dir("wheels").mkdir(parents=True, exist_ok=True)
+    return ["--only-binary=:all:", f"--find-links={cache_dir('wheels')}"]
+
+
+def _name(source: Point | Path) -> str:
+    """A wheel that is built again keeps its name, so its content goes with it."""
+    if isinstance(source, Point):
+        return str(source)
+    digest = hashlib.sha256()
+    with source.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return f"{source.name.split('-')[0]}-wheel-{digest.hexdigest()[:16]}"
+
+
+def _cache_tag(python: Path | None) -> str:
+    if python is None:
+        return str(sys.implementation.cache_tag)
+    done = run_tethered([str(python), "-Ic", "import sys; print(sys.implementation.cache_tag)"], 60)
+    if done.returncode:
+        raise Unavailable(f"{python} does not run: {done.stdout.strip()[-200:]}")
+    return done.stdout.split()[-1]
+
+
+def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """What an interrupted install left is cleared, since only a finished one has the marker."""
     with locked(cache_dir("locks", folder.name)):
         if not (folder / _COMPLETE).exists():

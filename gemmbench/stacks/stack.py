@@ -3,15 +3,16 @@
 import hashlib
 import importlib.metadata
 import os
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gemmbench.errors import BrokenStack, UsageError
 from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.cutlass import cutlass_root, cutlass_version
+from gemmbench.stacks.cutlass import cutlass_root, cutlass_version, headers_under
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.machine import cpu_name, find_gpu
 
@@ -25,6 +26,7 @@ PRECISION_VARIABLES = {
     "DNNL_DEFAULT_FPMATH_MODE": "it lets oneDNN narrow float32 on a CPU",
     "MKL_BLAS_COMPUTE_MODE": "it lets MKL narrow float32",
 }
+SECRET = re.compile("TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY$")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SPEED_VARIABLES = {
     "cpu": (*_THREAD_VARIABLES, "OPENBLAS_CORETYPE", "ATEN_CPU_CAPABILITY"),
@@ -49,7 +51,7 @@ def installed_point(line: str) -> Point | None:
 def choose_device(asked: str | None, line: str | None = None) -> str:
     if asked not in (None, "cpu", "cuda"):
         raise UsageError(f"The device is cpu or cuda, not {asked!r}.")
-    if chosen := asked or (line and LINES[line].device):
+    if chosen := asked or (line and line in LINES and LINES[line].device):
         return chosen
     return "cuda" if find_gpu() and "+cpu" not in (installed_version("torch") or "") else "cpu"
 
@@ -59,16 +61,15 @@ def variables_set(device: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def curve_of(line: str, device: str) -> dict[str, str]:
+def curve_of(line: str | None, device: str) -> dict[str, str]:
     """What must stay the same along one curve: the stack, less what the line itself varies."""
     parts = {name: installed_version(name) for name in ("torch", "numpy")}
     if device == "cuda" and (gpu := find_gpu()):
         headers = cutlass_version(root) if (root := cutlass_root()) else None
         parts |= {"triton": installed_version("triton"), "cutlass": headers}
         parts |= {"nvcc": nvcc_version(), "driver": gpu.driver.split(".")[0]}
-    kept = {
-        name: value for name, value in parts.items() if value and name not in LINES[line].affects
-    }
+    varied = LINES[line].affects if line else ()
+    kept = {name: value for name, value in parts.items() if value and name not in varied}
     return {"python": "{}.{}".format(*sys.version_info), **kept, **variables_set(device)}
 
 
@@ -76,38 +77,91 @@ def curve_id(curve: dict[str, str]) -> str:
     return hashlib.sha256(repr(sorted(curve.items())).encode()).hexdigest()[:8]
 
 
+def _without_secrets(variables: dict[str, str]) -> dict[str, str]:
+    """Reports are pasted into pull requests."""
+    return {name: "hidden" if SECRET.search(name) else value for name, value in variables.items()}
+
+
+class Tree(NamedTuple):
+    """A folder of sources: a commit's, a work tree, or one that the user named."""
+
+    folder: Path
+    paths: tuple[Path, ...]
+    library: str | None = None
+    work_tree: Path | None = None  # which this folder stands in for
+    name: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name or str(self.folder)
+
+    @property
+    def cutlass(self) -> Path | None:
+        """Its own headers, a submodule's or a vendored copy's."""
+        return None if self.library not in (None, "cutlass") else headers_under(self.folder)
+
+
 @dataclass(frozen=True)
 class Stack:
     points: tuple[Point, ...] = ()
     overlays: dict[str, Path] = field(default_factory=dict)
     own_environment: Path | None = None
+    trees: tuple[Tree, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+    other_python: Path | None = None
 
     @property
     def python(self) -> str:
-        return str(self.own_environment / "bin/python") if self.own_environment else sys.executable
+        own = self.own_environment and self.own_environment / "bin/python"
+        return str(self.other_python or own or sys.executable)
+
+    @property
+    def paths(self) -> list[str]:
+        """What goes first on the worker's import path."""
+        folders = [*(path for tree in self.trees for path in tree.paths), *self.overlays.values()]
+        return list(map(str, folders))
 
     @property
     def cutlass(self) -> Path | None:
-        return cutlass_root(self.overlays.get("cutlass"))
+        if overlay := self.overlays.get("cutlass"):
+            return cutlass_root(overlay)
+        if root := next(filter(None, (tree.cutlass for tree in self.trees)), None):
+            return root
+        if chosen := self.variables.get("CUTLASS_DIR"):
+            return headers_under(Path(chosen))
+        return None if self.other_python else cutlass_root()
+
+    @property
+    def libraries(self) -> set[str]:
+        """Those that are not simply the installed ones."""
+        names = (*(p.line for p in self.points), *self.overlays, *(t.library for t in self.trees))
+        return {name for name in names if name and name in LINES}
 
     @property
     def torch_varies(self) -> bool:
-        return any(point.line == "torch" for point in self.points)
+        return "torch" in self.libraries
 
     @property
     def modules_to_load(self) -> list[str]:
         """CUTLASS is headers, so there is nothing of it to import."""
-        return [point.line for point in self.points if point.line != "cutlass"]
+        return sorted(self.libraries - {"cutlass"})
 
     def environment(self, device: str) -> dict[str, str]:
-        variables = dict(os.environ)
-        inherited = "" if self.own_environment else variables.get("PYTHONPATH", "")
+        variables = os.environ | self.variables
+        apart = self.python != sys.executable
+        inherited = (self.variables if apart else variables).get("PYTHONPATH", "")
+        # A tree's own json.py or random.py must not break Python's start-up, so trees come later.
         paths = [*map(str, self.overlays.values()), inherited]
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        if self.trees:
+            variables["PYTHONDONTWRITEBYTECODE"] = "1"  # one of them may be the user's work tree
+        if tree := next((tree for tree in self.trees if tree.folder != tree.work_tree), None):
+            variables["GEMMBENCH_BUILT"] = str(tree.folder)
         if root := self.cutlass:
             variables["CUTLASS_DIR"] = str(root)
         # torch's extension cache does not notice that the headers changed.
         identity = {"points": repr(self.points), "cutlass": str(root), "python": self.python}
+        identity["paths"] = repr(self.paths)
         identity |= {
             "torch": str(installed_version("torch")),
             "headers": str(root and cutlass_version(root)),
@@ -123,8 +177,9 @@ class Stack:
 
     def check_origins(self, origins: dict[str, str]) -> None:
         homes = self.overlays | ({"torch": self.own_environment} if self.own_environment else {})
-        for line, home in homes.items():
-            origin = origins.get(line)
+        homes |= {tree.library: tree.folder for tree in self.trees if tree.library}
+        for line in homes.keys() & LINES.keys():
+            origin, home = origins.get(line), homes[line]
             if not (origin and Path(origin).resolve().is_relative_to(home.resolve())):
                 raise BrokenStack(
                     f"{line} was loaded from {origin or 'nowhere'}, not from {home}. "
@@ -135,4 +190,4 @@ class Stack:
         record: dict[str, Any] = {"cpu": cpu_name(), **dict(sorted(versions.items()))}
         if device == "cuda" and (gpu := find_gpu()):
             record = {"gpu": gpu.name, "driver": gpu.driver, "nvcc": nvcc_version(), **record}
-        return {**record, "variables": variables_set(device)}
+        return {**record, "variables": variables_set(device) | _without_secrets(self.variables)}

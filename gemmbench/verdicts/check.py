@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from gemmbench.measure.record import Measurement, Outcome
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+_M = TypeVar("_M", bound=Measurement)
 
 
-def with_probes(measurement: Measurement, probes: Outcome) -> Measurement:
+def with_probes(measurement: _M, probes: Outcome) -> _M:
     """A kernel that fails a probe fails on every row: the probe has the cleaner diagnosis."""
     if measurement.status == "skipped":
         return measurement

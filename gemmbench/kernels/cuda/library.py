@@ -10,6 +10,7 @@ from typing import Any
 
 from gemmbench.errors import Unsupported
 from gemmbench.kernels import tiles
+from gemmbench.measure import sources, usage
 from gemmbench.stacks.builds import Build, Target, older_cutlass_flags
 from gemmbench.stacks.cutlass import cutlass_root
 
@@ -50,7 +51,8 @@ def load_cuda(source: str | os.PathLike[str], flags: Sequence[str] = ()) -> ctyp
 
 @functools.cache
 def _load_beside(caller: str, source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
-    path = Path(caller).resolve().parent / source
+    path = sources.at_point(Path(caller).resolve().parent / source)
+    usage.sources_built.add(path)
     return _load(Build(path, current_target(), (*older_cutlass_flags(), *flags)))
 
 

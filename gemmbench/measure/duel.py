@@ -1,0 +1,161 @@
+"""Two stacks side by side: both judged on the same inputs, and timed in turns."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from gemmbench import processes
+from gemmbench.measure import disturbance
+from gemmbench.measure.observed import Observed
+from gemmbench.measure.record import Case, Outcome
+from gemmbench.measure.runner import Runner
+from gemmbench.report.progress import Progress
+from gemmbench.stacks.machine import cores
+from gemmbench.verdicts import speed
+from gemmbench.verdicts.speed import Run, Standard
+
+_T = TypeVar("_T")
+_SECONDS = {"cuda": 0.5, "cpu": 1.5}  # spent on a case that stays undecided, in one run
+_SLOW_KERNEL_FACTOR = 10  # past this many times those seconds, even the fewest rounds are cut short
+_SPARE_CORES = 12  # enough to start the next workers while these time a GPU
+
+
+@dataclass
+class Bout:
+    """One case on both sides."""
+
+    case: Case
+    old: Observed
+    new: Observed
+    runs: list[Run] = field(default_factory=list)  # each from its own pair of workers
+
+    @property
+    def can_be_timed(self) -> bool:
+        return self.old.as_intended and self.new.as_intended
+
+
+class Duel:
+    def __init__(self, old: Runner, new: Runner) -> None:
+        self._sides, self._options = (old, new), old.options
+        self._on_gpu = self._options.device == "cuda"
+
+    def fight(
+        self, cases: Sequence[Case], threshold: float | None, *, probe: bool = True
+    ) -> tuple[list[Bout], Standard]:
+        standard = Standard.of(self._options.device, threshold, len(cases))
+        with self._together() as both:
+            both(lambda side: side.compile(cases), False)
+            crowded = self._other_users()
+            if self._on_gpu and cores() >= _SPARE_CORES and not self._options.kernels_file:
+                both(lambda side: side.start_spares(speed.MOST_RUNS - 1), False)
+            probes = both(lambda side: side.probe_cases(cases) if probe else {}, True)
+            bouts = []
+            with Progress("Comparing", len(cases)) as progress:
+                # Neighbours share inputs and references.
+                for case in sorted(cases, key=lambda c: (c.problem, c.spec.operand_format)):
+                    bouts.append(bout := Bout(case, *self._judge(both, case, probes)))
+                    if bout.can_be_timed:
+                        self._time(bout, standard)
+                    progress.step(case.name)
+        for number in range(2, speed.MOST_RUNS + 1):
+            suspects = [b for b in bouts if b.can_be_timed and speed.is_open(b.runs, standard)]
+            if suspects:
+                self._again(suspects, standard, f"In fresh workers, run {number}")
+        if crowded := crowded or self._other_users():
+            for bout in bouts:
+                bout.runs = [run._replace(crowded=crowded) for run in bout.runs]
+        return bouts, standard
+
+    def time_once(self, case: Case, standard: Standard) -> Bout:
+        """One run and no judging, for a step of a search."""
+        bout = Bout(case, Observed.of(case), Observed.of(case))
+        for side in self._sides:
+            side.compile([case])
+        self._time(bout, standard)
+        return bout
+
+    @contextlib.contextmanager
+    def _together(self) -> Iterator[Callable[..., Any]]:
+        """For untimed work on both sides at once. Not users' kernels, which may share files."""
+        with processes.thread_pool(1) as pool:
+
+            def both(do: Callable[[Runner], _T], at_once: bool) -> tuple[_T, _T]:
+                old, new = self._sides
+                if not (at_once and self._on_gpu and not self._options.kernels_file):
+                    return do(old), do(new)
+                new.launch()  # a worker dies with the thread that started it
+                pending = pool.submit(do, new)
+                return do(old), pending.result()
+
+            yield both
+
+    def _judge(
+        self, both: Callable[..., Any], case: Case, probes: Sequence[dict[str, Outcome]]
+    ) -> tuple[Observed, Observed]:
+        def judge(side: Runner) -> Observed:
+            return side.judge(case, probes[self._sides.index(side)].get(case.spec.name, Outcome()))
+
+        return both(judge, True)  # type: ignore[no-any-return]
+
+    def _again(self, suspects: list[Bout], standard: Standard, title: str) -> None:
+        for side in self._sides:
+            side.restart()
+        with Progress(title, len(suspects)) as progress:
+            for bout in suspects:
+                self._time(bout, standard)
+                progress.step(bout.case.name)
+
+    def _other_users(self) -> str:
+        return disturbance.other_users() if self._on_gpu else ""
+
+    def _time(self, bout: Bout, standard: Standard) -> None:
+        # Whichever side allocates first gets other memory, so they swap from run to run.
+        order = [1, 0] if len(bout.runs) % 2 else [0, 1]
+        if not self._hold(bout, order):
+            return
+        samples: tuple[list[float], list[float]] = ([], [])
+        began, allowed = time.monotonic(), _SECONDS[self._options.device]
+        with self._sides[0].on_one_core(), self._sides[1].on_one_core():
+            while True:
+                seconds: tuple[list[float], list[float]] = ([], [])
+                for index in (*order, *reversed(order)):
+                    if not (reply := self._ask(bout, index, "sample")):
+                        return
+                    seconds[index].append(reply["seconds"])
+                for kept, two in zip(samples, seconds, strict=True):
+                    kept.append(min(two))  # an interruption only ever adds time
+                order.reverse()
+                spent = (time.monotonic() - began) / allowed
+                if len(samples[0]) >= standard.fewest_rounds:
+                    if spent > 1 or speed.is_settled(standard.run(*samples), standard):
+                        break
+                elif spent > _SLOW_KERNEL_FACTOR and len(samples[0]) > 2:
+                    break
+        throttled = disturbance.throttling() if self._on_gpu else ""
+        bout.old.samples, bout.new.samples = samples
+        bout.runs.append(standard.run(*samples)._replace(throttled=throttled))
+
+    def _hold(self, bout: Bout, order: list[int]) -> bool:
+        calls, graph = 0, True
+        for index in (*order, order[0]):
+            seen = (bout.old, bout.new)[index]
+            if not (held := self._ask(bout, index, "hold", calls=calls, graph=graph)):
+                return False
+            # Keeps the graph's record of launches, where a side has to fall back on events.
+            seen.timer, seen.launches = held["timer"], held["launches"] or seen.launches
+            seen.used, seen.tuned = held["used"], held["tuned"]
+            if calls and (held["timer"] == "graph") == graph:
+                break
+            calls, graph = held["calls"], held["timer"] == "graph"
+        return True
+
+    def _ask(self, bout: Bout, index: int, action: str, **request: Any) -> dict[str, Any] | None:
+        """None if the side was lost, which then becomes its outcome."""
+        reply = self._sides[index].ask(action, bout.case, **request)
+        if reply["status"] == "pass":
+            return reply
+        lost = {key: reply[key] for key in ("status", "reason", "log")}
+        setattr(bout, ("old", "new")[index], replace((bout.old, bout.new)[index], **lost))
+        return None

@@ -1,0 +1,174 @@
+"""A comparison for the terminal, for a pull request, and as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gemmbench.commands.comparing import Comparison
+from gemmbench.measure.observed import Observed
+from gemmbench.problems.problem import Problem
+from gemmbench.report import markdown, terminal, words
+from gemmbench.stacks.differences import Differences, Loaded
+from gemmbench.verdicts.compare import Row, totals_of
+
+Counts = Mapping[Problem, int]
+_HEADER = ("kernel", "problem", "accuracy", "error", "speed", "time", "new/old", "interval")
+_QUIET_ROWS = 40  # beyond this many rows, those in which nothing changed are only counted
+_COMMENT_ROWS, _COMMENT_SENTENCES = 60, 25  # GitHub refuses a comment over 65,536 characters
+_SENTENCE_CHARACTERS = 700
+_NOTHING_DIFFERS = "Nothing differs between the two stacks."
+
+
+def opening(old: Loaded, new: Loaded, found: Differences) -> str:
+    rows = [["", old.name, new.name], *([name, *pair] for name, pair in found.listed.items())]
+    shared = {name: value for name, value in old.record.items() if name not in found.listed}
+    parts = [terminal.table(rows) if found.listed else _NOTHING_DIFFERS]
+    parts.append(terminal.paragraph(f"On both: {words.stack_text(shared)}"))
+    parts += [terminal.paragraph(f"Warning: {warning}") for warning in found.warnings]
+    return terminal.plain("\n".join(parts))
+
+
+def for_terminal(result: Comparison, counts: Counts) -> str:
+    shown = _shown(result.rows)
+    parts = [terminal.table([_HEADER, *map(_cells, shown)])] if shown else []
+    for lines in (_asides(result.rows, shown), _totals(result.rows, counts)):
+        parts += ["\n".join(map(terminal.paragraph, lines))] if lines else []
+    if found := sentences(result.rows):
+        parts.append("\n".join(terminal.paragraph(sentence, "- ") for sentence in found))
+    return terminal.plain("\n\n".join([*parts, ": ".join(result.verdict)]))
+
+
+def as_markdown(result: Comparison, counts: Counts) -> str:
+    (verdict, reason), old, new = result.verdict, result.old, result.new
+    listed = [[name, *pair] for name, pair in result.differences.listed.items()]
+    shown, found = _shown(result.rows)[:_COMMENT_ROWS], sentences(result.rows)
+    if (rest := len(found) - _COMMENT_SENTENCES) > 0:
+        found = [*found[:_COMMENT_SENTENCES], f"And {rest} more, which --json lists."]
+    table = markdown.table([_HEADER, *map(_cells, shown)]) if shown else ""
+    parts = [
+        f"## gemmbench: {verdict}",
+        f"{markdown.code(old.name)} to {markdown.code(new.name)} "
+        + markdown.escape(f"on {old.record.get('gpu') or old.record['cpu']}: {reason}."),
+        markdown.table([["differs", "old", "new"], *listed]) if listed else _NOTHING_DIFFERS,
+        *(f"**Warning:** {markdown.escape(warning)}" for warning in result.differences.warnings),
+        "\n".join(f"- {markdown.escape(sentence[:_SENTENCE_CHARACTERS])}" for sentence in found),
+        *map(markdown.escape, _totals(result.rows, counts)[:_COMMENT_SENTENCES]),
+        table and f"<details><summary>Cases</summary>\n\n{table}\n\n</details>",
+        *map(markdown.escape, _asides(result.rows, shown)[:_COMMENT_SENTENCES]),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def as_json(result: Comparison, counts: Counts) -> dict[str, Any]:
+    verdict, reason = result.verdict
+    sides = {"old": result.old, "new": result.new}
+    return {
+        **{"schema": 1, "verdict": verdict, "reason": reason},
+        **{key: {"name": side.name, "stack": side.record} for key, side in sides.items()},
+        "differences": {name: list(pair) for name, pair in result.differences.listed.items()},
+        "warnings": result.differences.warnings,
+        "totals": [total._asdict() for total in totals_of(result.rows, counts)],
+        "results": list(map(row_json, result.rows)),
+    }
+
+
+def row_json(row: Row) -> dict[str, Any]:
+    def side(seen: Observed, seconds: float | None) -> dict[str, Any]:
+        kept = ("status", "reason", "fault", "bits", "rounding", "timer", "launches", "log")
+        return {"error": seen.error, "seconds": seconds, **{k: getattr(seen, k) for k in kept}}
+
+    ratio, (old, new) = row.speed.ratio, row.seconds or (None, None)
+    return {
+        **{"kernel": row.new.kernel, "shape": list(row.new.shape), "problem": row.new.problem},
+        **{"speed": row.speed.change, "accuracy": row.accuracy.change},
+        "reason": row.accuracy.reason or row.speed.reason,
+        "wrong": row.new.wrong,
+        **{"ratio": ratio and ratio.value, "interval": ratio and [ratio.low, ratio.high]},
+        **{"threshold": row.speed.threshold, "runs": [run.ratio.value for run in row.runs]},
+        **{"notes": row.notes, "old": side(row.old, old), "new": side(row.new, new)},
+    }
+
+
+def sentences(rows: Sequence[Row]) -> list[str]:
+    """One for each kernel and kind of change, from its worst case."""
+    groups: dict[tuple[str, str, str], list[Row]] = {}
+    for row in filter(_eventful, rows):
+        groups.setdefault((row.new.kernel, row.accuracy.change, row.speed.change), []).append(row)
+    found = [sentence(group[0], len(group) - 1) for group in groups.values()]
+    quiet: dict[str, dict[str, None]] = {}
+    for row in (row for row in rows if row.counts and not _eventful(row)):
+        for note in row.notes:
+            quiet.setdefault(row.new.kernel, {})[note] = None
+    return found + [
+        f"{kernel}, no regression: {'; '.join(notes)}." for kernel, notes in quiet.items()
+    ]
+
+
+def sentence(row: Row, others: int = 0) -> str:
+    where = f"at {row.new.problem}" + (f" and {others} more" if others else "")
+    errors = "relative error " + " to ".join(words.error_text(m.error) for m in (row.old, row.new))
+    states, details = [], [row.accuracy.reason]
+    if row.lost:
+        states, details = ["ran only on the old stack"], [f"{row.new.reason}."]
+    elif row.accuracy.change == "worse" and row.new.wrong:
+        states.append("now crashes" if row.new.status == "crashed" else f"is now wrong ({errors})")
+    elif row.accuracy.change == "unclear":
+        states.append("is WRONG")
+    elif row.accuracy.change != "same":
+        states.append(
+            f"is {'less' if row.accuracy.change == 'worse' else 'more'} accurate ({errors})"
+        )
+    if row.speed.change in ("worse", "better") and row.speed.ratio:
+        factor = max(row.speed.ratio.value, 1 / row.speed.ratio.value)
+        size = f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.1%}"
+        states.append(f"is {size} {'slower' if row.speed.change == 'worse' else 'faster'}")
+    elif row.speed.change == "unclear":
+        states.append("has an unclear speed")
+        details.append(f"The reason: {row.speed.reason}.")
+    details += [f"Also: {'; '.join(row.notes)}."] if row.notes else []
+    return " ".join(filter(None, [f"{row.new.kernel} {' and '.join(states)} {where}.", *details]))
+
+
+def _eventful(row: Row) -> bool:
+    return row.lost or bool({row.accuracy.change, row.speed.change} - {"same", "skipped"})
+
+
+def _shown(rows: Sequence[Row]) -> list[Row]:
+    ran = [row for row in rows if row.counts]
+    return ran if len(ran) <= _QUIET_ROWS else list(filter(_eventful, ran))
+
+
+def _cells(row: Row) -> list[str]:
+    ratio, seconds = row.speed.ratio, row.seconds
+    wrong = row.accuracy.change == "unclear"
+    errors = (
+        "crashed" if m.status == "crashed" else words.error_text(m.error)
+        for m in (row.old, row.new)
+    )
+    changes = ("wrong" if wrong else row.accuracy.change, row.speed.change)
+    accuracy, speed = (c.upper() if c in ("worse", "wrong") else c for c in changes)
+    return [
+        *(row.new.kernel, row.new.problem, accuracy, " → ".join(dict.fromkeys(errors)), speed),
+        " → ".join(map(words.seconds_text, seconds)) if seconds else "",
+        f"{ratio.value:.3f}" if ratio else "",
+        f"{ratio.low:.3f}–{ratio.high:.3f}" if ratio else "",
+    ]
+
+
+def _asides(rows: Sequence[Row], shown: Sequence[Row]) -> list[str]:
+    skipped: dict[str, list[str]] = {}
+    for row in rows:
+        if not row.counts:
+            skipped.setdefault(row.accuracy.reason, []).append(row.new.kernel)
+    lines = [f"Skipped {len(k)}: {reason} ({terminal.names(k)})" for reason, k in skipped.items()]
+    if hidden := sum(row.counts for row in rows) - len(shown):
+        lines.insert(0, f"{hidden} more cases are left out of the table. --json lists them all.")
+    return lines
+
+
+def _totals(rows: Sequence[Row], counts: Counts) -> list[str]:
+    return [
+        f"Total GEMM time with {kernel}: {words.seconds_text(old)} to {words.seconds_text(new)} "
+        f"({new / old - 1:+.1%})"
+        + (f", over only {timed} of {len(counts)} shapes." if timed < len(counts) else ".")
+        for kernel, old, new, timed in totals_of(rows, counts)
+    ]

@@ -1,0 +1,181 @@
+"""Every line within reach, of releases or commits: naming points, and making their stacks."""
+
+import contextlib
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gemmbench.errors import Unavailable, UsageError, suggest
+from gemmbench.stacks import git, trees
+from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.lines import LINES, Point, Span
+from gemmbench.stacks.releases import Releases
+from gemmbench.stacks.repository import Repository, line_of
+from gemmbench.stacks.stack import Stack, Tree
+
+_SETTINGS = ("url", "branch", "build")
+
+
+class Catalog:
+    def __init__(self, results: Path, config: dict[str, Any] | None = None) -> None:
+        """`config` is what asv.conf.json holds, if there is one."""
+        self.releases, self._config = Releases(results), config or {}
+        self._chosen: Repository | None = None
+
+    @cached_property
+    def repositories(self) -> dict[str, Repository]:
+        """By line. The suite's own is named for its project, unless it is listed."""
+        return {r.line: r for r in (self._own, *_listed(self._config)) if r}
+
+    @cached_property
+    def _own(self) -> Repository | None:
+        source = self._config.get("repo")
+        if not isinstance(source, str) or not shutil.which("git"):
+            return None
+        usable = git.is_url(source) or git.maybe(Path(source), "rev-parse", "--git-dir")
+        # Without an asv.conf.json there is no project to name it for.
+        name = self._config.get("project", "") if self._config.get("plugins") else ""
+        return Repository(source, str(name)) if usable else None
+
+    @property
+    def default(self) -> Repository | None:
+        """The one that a plain revision belongs to."""
+        return self._chosen or (self._own and self.repositories[self._own.line])
+
+    def choose(self, source: str | None, build: str | None) -> None:
+        """Takes --repo and --build. A repository that the suite already has keeps its line."""
+        if source:
+            given = Repository(source)
+            local = (r for r in self.repositories.values() if not git.is_url(r.source))
+            same = (r for r in local if Path(r.source).exists() and r.folder == given.folder)
+            self._chosen = next(same, given)
+            self.repositories[self._chosen.line] = self._chosen
+        if build:
+            if self.default is None:
+                raise UsageError("--build is for the commits of a repository: name it with --repo.")
+            self.default.build = build
+
+    def resolve(self, text: str, *, refresh: bool = True) -> list[Point]:
+        """The points of ranges, single points and whole lines, joined by commas."""
+        points: list[Point] = []
+        for item in map(str.strip, text.split(",")):
+            if named := self._revisions(item):
+                points += named[0].points(named[1])
+                continue
+            self._add_tags(Span.parse(item).line)
+            points += self.releases.resolve(item, refresh=refresh)
+        return sorted(set(points))
+
+    def point(self, text: str) -> Point:
+        """A release is taken on trust, so that naming one needs no package index."""
+        if named := self._revisions(text.strip()):
+            return named[0].point(named[1] or named[0].branch)
+        return Point.parse(text)
+
+    def affects(self, line: str) -> tuple[str, ...] | None:
+        """The libraries that a line changes. None for a repository of kernels."""
+        library = self.library(line)
+        return LINES[library].affects if library else None
+
+    def library(self, line: str) -> str | None:
+        if line in LINES:
+            return line
+        return self.repositories[line].library if line in self.repositories else None
+
+    def stack(self, points: Iterable[Point], python: Path | None = None) -> Stack:
+        """Raises Unavailable if a point cannot be had."""
+        points = tuple(dict.fromkeys(points))
+        tagged = {point: tree for point in points if (tree := self._tree_of_tag(point))}
+        stack = stack_with((p for p in points if not p.commit and p not in tagged), python)
+        found = [self.tree(self.repositories[p.line], p.commit) for p in points if p.commit]
+        return replace(stack, points=points, trees=(*found, *tagged.values()))
+
+    def tree(self, repository: Repository, commit: str | None) -> Tree:
+        """With no commit, the work tree as it stands."""
+        if commit:
+            only = repository.library == "cutlass" and not repository.build
+            folder = trees.tree_of(repository, commit, headers_only=only)
+            return built(repository, folder, f"{repository.line}{commit[:10]}")
+        if repository.work_tree is None:
+            raise UsageError(f"{repository.source} has no work tree. Name a second revision.")
+        return built(repository, repository.work_tree, "the work tree")
+
+    def _revisions(self, text: str) -> tuple[Repository, str] | None:
+        """The repository and git's part of the text, unless it names releases."""
+        name, at, revisions = text.partition("@")
+        if at and line_of(name) in self.repositories and not revisions.startswith("{"):
+            return self.repositories[line_of(name)], revisions.replace(f"..{name}@", "..")
+        if at and re.fullmatch(r"[\w-]+", name) and not revisions.startswith("{"):
+            names = [line[:-1] for line in self.repositories]
+            raise UsageError(
+                f"No repository is named {name}.{suggest(name, names)} Give it with --repo, or "
+                'under "gemmbench": {"repositories": ...} in asv.conf.json.'
+            )
+        repository, first = self.default, text.removesuffix("^!").strip(".").split("..")[0]
+        if repository is None:
+            return None
+        with contextlib.suppress(UsageError):
+            Span.parse(text)
+            if not (self._chosen and repository.find(first)):
+                return None
+        mistyped_release = re.match(r"[a-z_-]+(-|==)v?[0-9]+\.", text) and not repository.find(
+            first
+        )
+        mistyped_line = suggest(text, LINES) and not self._chosen and not repository.find(first)
+        return None if mistyped_release or mistyped_line else (repository, text)
+
+    def _clone_of(self, library: str) -> Repository | None:
+        """One from which a release can be made."""
+        known = [self._chosen, self.repositories.get(line_of(library))]
+        usable = (r for r in known if r and r.library == library)
+        return next((r for r in usable if library == "cutlass" or r.build), None)
+
+    def _add_tags(self, line: str) -> None:
+        if clone := self._clone_of(line):
+            oldest = Point.parse(f"{line}-{LINES[line].oldest}")
+            self.releases.add({p: date for p, (_, date) in clone.releases().items() if p >= oldest})
+
+    def _tree_of_tag(self, point: Point) -> Tree | None:
+        clone = None if point.commit else self._clone_of(point.line)
+        if clone is None or point not in (tags := clone.releases()):
+            return None
+        try:
+            stack_with([point])
+        except Unavailable:
+            return self.tree(clone, clone.point(tags[point][0]).commit)
+        return None
+
+
+def built(repository: Repository, folder: Path, name: str) -> Tree:
+    if repository.build:
+        is_work_tree = folder == repository.work_tree
+        folder = trees.built(folder, repository.build, is_work_tree=is_work_tree)
+    paths = (folder / trees.TARGET, folder / "src", folder / "python", folder)
+    # A CUTLASS clone is only headers: its Python packages need a build of their own.
+    usable = () if repository.library == "cutlass" else tuple(p for p in paths if p.is_dir())
+    return Tree(folder, usable, repository.library, repository.work_tree, name)
+
+
+def _listed(config: dict[str, Any]) -> list[Repository]:
+    ours = config.get("gemmbench", {})
+    listed = ours.get("repositories", {}) if isinstance(ours, dict) else None
+    if not isinstance(listed, dict):
+        raise UsageError('asv.conf.json: write "gemmbench": {"repositories": {"NAME": "PATH"}}.')
+    repositories = []
+    for name, given in listed.items():
+        entry = given if isinstance(given, dict) else {"url": given}
+        for key in entry.keys() - _SETTINGS:
+            raise UsageError(
+                f"asv.conf.json: the repository {name} has {key!r}, which is not one of "
+                f"{', '.join(_SETTINGS)}."
+            )
+        if "url" not in entry or not all(isinstance(v, str) and v for v in entry.values()):
+            raise UsageError(f'asv.conf.json: the repository {name} needs a path or URL as "url".')
+        repositories.append(
+            Repository(entry["url"], name, entry.get("branch", "HEAD"), entry.get("build"))
+        )
+    return repositories

@@ -1,0 +1,86 @@
+"""Running git, in ways that leave the user's work tree, index and HEAD alone."""
+
+import hashlib
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from gemmbench import processes
+from gemmbench.errors import Unavailable, UsageError
+from gemmbench.report.progress import say
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.install import made_once
+
+# A hook or `git bisect run` sets these, and they would point git at another repository.
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_SETTINGS = ("core.splitIndex=false", "core.fsmonitor=false", "log.showSignature=false")
+
+
+class GitError(Exception):
+    """git's own message."""
+
+
+def git(folder: Path, *arguments: str, **variables: str) -> str:
+    inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    try:
+        process = processes.start(
+            ["git", "-C", str(folder), *settings, *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=inherited | quiet | variables,
+        )
+    except FileNotFoundError:
+        raise UsageError("Working with commits needs git on PATH.") from None
+    try:
+        output, errors = process.communicate()
+    finally:
+        processes.stop(process)
+    if process.returncode:
+        lines = errors.decode(errors="replace").strip().splitlines() or ["it failed"]
+        raise GitError(next((line[7:] for line in lines if line.startswith("fatal: ")), lines[-1]))
+    return os.fsdecode(output).removesuffix("\n")
+
+
+def maybe(folder: Path, *arguments: str) -> str:
+    """Nothing, where git fails."""
+    try:
+        return git(folder, *arguments)
+    except GitError:
+        return ""
+
+
+def has_commit(folder: Path, commit: str) -> bool:
+    return bool(maybe(folder, "rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}"))
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+.-]*://|[^/:]+@[^/:]+:", source))
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)
+
+
+def mirror_of(url: str) -> Path:
+    """A bare copy in the cache, cloned on first use."""
+
+    def clone(folder: Path) -> None:
+        say(f"Cloning {without_password(url)}")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            git(folder.parent, "clone", "--quiet", "--bare", "--", url, str(folder))
+        except GitError as error:
+            raise Unavailable(without_password(f"{url} cannot be cloned: {error}")) from None
+
+    name = hashlib.sha256(os.fsencode(url)).hexdigest()[:16]
+    return made_once(cache_dir("repositories", f"{name}.git"), clone)
+
+
+def fetch(mirror: Path) -> None:
+    try:
+        git(mirror, "fetch", "--quiet", "--tags", "--force", "origin", "refs/heads/*:refs/heads/*")
+    except GitError as error:
+        say(without_password(f"Going by the commits already fetched: {error}"))

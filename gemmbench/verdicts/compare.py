@@ -1,0 +1,171 @@
+"""The verdict of `gemmbench compare`."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gemmbench.measure.observed import Observed
+from gemmbench.problems.problem import Problem
+from gemmbench.verdicts.accuracy import Accuracy, accuracy_of
+from gemmbench.verdicts.speed import Run, Speed, Standard, speed_of
+
+Verdict = Literal["safe", "regressed", "inconclusive"]
+_RESOURCES = {
+    "spill_bytes": "spilled bytes",
+    "registers": "registers",
+    "shared_bytes": "shared memory",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    old: Observed
+    new: Observed
+    accuracy: Accuracy
+    speed: Speed
+    runs: Sequence[Run]
+    untouched: bool  # it never used what differs between the stacks
+
+    @property
+    def regressed(self) -> bool:
+        return "worse" in (self.accuracy.change, self.speed.change)
+
+    @property
+    def lost(self) -> bool:
+        """It ran before, and the new stack declines it."""
+        return self.new.status == "skipped" and self.old.status != "skipped"
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.lost or "unclear" in (self.accuracy.change, self.speed.change)
+
+    @property
+    def counts(self) -> bool:
+        return self.accuracy.change != "skipped" and not self.untouched
+
+    @property
+    def seconds(self) -> tuple[float, float] | None:
+        """The new time is the old one by the ratio, so that the three agree."""
+        if not self.speed.ratio:
+            return None
+        old = sorted(run.old_seconds for run in self.runs)[len(self.runs) // 2]
+        return old, old * self.speed.ratio.value
+
+    @property
+    def notes(self) -> list[str]:
+        """What changed along with the verdict."""
+        return list(_what_changed(self.old, self.new, self.accuracy))
+
+
+def row_of(
+    old: Observed,
+    new: Observed,
+    runs: Sequence[Run],
+    standard: Standard,
+    changed: Collection[str] | None,
+) -> Row:
+    """`changed` names the libraries and folders that differ, or is None if any kernel may care."""
+    accuracy = accuracy_of(old, new)
+    if runs and old.as_intended and new.as_intended:
+        speed = speed_of(runs, standard)
+    else:
+        speed = Speed("skipped", reason="a wrong answer is not timed" * (old.wrong or new.wrong))
+    untouched = (
+        changed is not None
+        and old.used is not None
+        and new.used is not None
+        and not {*old.used, *new.used} & set(changed)
+        and (old.digest, old.launches) == (new.digest, new.launches)
+    )
+    if untouched and accuracy.change == "same" and speed.change != "worse":
+        reason = "it never used what differs between the stacks"
+        return Row(old, new, Accuracy("skipped", reason), Speed("skipped"), runs, untouched=True)
+    return Row(old, new, accuracy, speed, runs, untouched=False)
+
+
+def worst_first(row: Row) -> tuple[int, float, str, str]:
+    ranks = (
+        row.accuracy.change == "worse" and row.new.wrong,
+        row.accuracy.change == "worse",
+        row.speed.change == "worse",
+        row.new.wrong and not row.new.as_intended,
+        row.in_doubt,
+        "better" in (row.accuracy.change, row.speed.change),
+        row.counts,
+        True,
+    )
+    rank = ranks.index(True)
+    if rank < 2:
+        size = (row.new.error or math.inf) / (row.old.error or 1e-30)
+    else:
+        size = abs(math.log(row.speed.ratio.value)) if row.speed.ratio else 0
+    return rank, -size, row.new.kernel, row.new.problem
+
+
+def verdict_of(rows: Sequence[Row]) -> tuple[Verdict, str]:
+    if regressed := sum(row.regressed for row in rows):
+        return "regressed", f"{_cases(regressed)} got worse"
+    if wrong := sum(row.accuracy.change == "unclear" for row in rows):
+        return "inconclusive", f"{_cases(wrong)} wrong on the new stack, and not right on the old"
+    if lost := sum(row.lost for row in rows):
+        return "inconclusive", f"{_cases(lost)} ran only on the old stack"
+    if unclear := sum(row.in_doubt for row in rows):
+        return "inconclusive", f"{_cases(unclear)} could not be timed well enough"
+    if counted := sum(row.counts for row in rows):
+        return "safe", f"{_cases(counted)} compared, and none got worse"
+    if any(row.untouched for row in rows):
+        return "inconclusive", "no kernel used what differs between the stacks"
+    return "inconclusive", "no case ran on both stacks"
+
+
+class Total(NamedTuple):
+    """One kernel's time over a model's or a trace's matrix multiplies."""
+
+    kernel: str
+    old_seconds: float
+    new_seconds: float
+    problems: int  # those that were timed, which may be fewer than all
+
+
+def totals_of(rows: Sequence[Row], counts: Mapping[Problem, int]) -> list[Total]:
+    totals: dict[str, Total] = {}
+    for row in rows:
+        count, kernel = counts.get(Problem.parse(row.new.problem)), row.new.kernel
+        if count and (seconds := row.seconds):
+            _, old, new, problems = totals.get(kernel, Total(kernel, 0, 0, 0))
+            old, new = old + count * seconds[0], new + count * seconds[1]
+            totals[kernel] = Total(kernel, old, new, problems + 1)
+    return sorted(totals.values(), key=lambda total: total.old_seconds / total.new_seconds)
+
+
+def _cases(count: int) -> str:
+    return f"{count} case{'s' * (count != 1)}"
+
+
+def _what_changed(old: Observed, new: Observed, accuracy: Accuracy) -> Iterator[str]:
+    if old.bits and new.bits and (old.bits, old.rounding) != (new.bits, new.rounding):
+        before, after = (f"{side.bits} {side.rounding}".strip() for side in (old, new))
+        yield f"effective bits went from {before} to {after}"
+    for name in sorted(old.tuned.keys() & new.tuned.keys()):
+        if old.tuned[name] != new.tuned[name]:
+            yield f"{name} is autotuned to ({new.tuned[name]}), from ({old.tuned[name]})"
+    if old.launches and new.launches:
+        yield from _launch_changes(old, new)
+    if accuracy.change == "same" and old.digest and new.digest and old.digest != new.digest:
+        yield "its output changed in its bits, and is as accurate"
+
+
+def _launch_changes(old: Observed, new: Observed) -> Iterator[str]:
+    # A mangled name moves with every template argument, and tells a reader nothing.
+    before, after = (
+        ["a C++ kernel" if k["name"].startswith("_Z") else k["name"] for k in side.launches]
+        for side in (old, new)
+    )
+    if before != after:
+        yield f"it launches {' + '.join(after)}, in place of {' + '.join(before)}"
+        return
+    for key, title in _RESOURCES.items():
+        first, second = (max(k[key] for k in side.launches) for side in (old, new))
+        if first != second:
+            yield f"{title} went from {first} to {second}"
