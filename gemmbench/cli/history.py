@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gemmbench.cli.options import MEASURING, RANGE, add_command
 
 if TYPE_CHECKING:
+    from gemmbench.commands.point_jobs import Pools
     from gemmbench.commands.request import Request
 
 
@@ -14,7 +15,7 @@ def add_commands(commands: Any) -> None:
         commands,
         "track",
         _track,
-        "measure a range of releases, show what changed, and build the site",
+        "measure a range of releases or commits, show what changed, and build the site",
         *MEASURING,
         "--repo",
         "--build",
@@ -28,17 +29,42 @@ def add_commands(commands: Any) -> None:
         help=f"{RANGE} (default: CUTLASS on a GPU, numpy on a CPU)",
     )
     track.add_argument("--fresh", action="store_true", help="measure again what is already stored")
+    _add_spreading(track)
 
     add_command(
         commands, "publish", _publish, "build the site from the stored results", "--results", "-o"
     )
 
 
+def _add_spreading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--gpus", metavar="all|0,1", help="measure a point on each of this host's GPUs at once"
+    )
+    parser.add_argument("--slurm", action="store_true", help="submit a Slurm job for each point")
+    parser.add_argument(
+        "--sbatch",
+        action="append",
+        metavar="NAME=VALUE",
+        help="an option for those jobs, such as partition=gpu; may be repeated; implies --slurm",
+    )
+
+
+def _pools(arguments: argparse.Namespace) -> "Pools | None":
+    from gemmbench.commands.point_jobs import pools_for
+
+    return pools_for(arguments.gpus, arguments.sbatch or ([] if arguments.slurm else None))
+
+
 def _track(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.commands.track import track
 
     return track(
-        request, arguments.range, arguments.results, arguments.output, fresh=arguments.fresh
+        request,
+        arguments.range,
+        arguments.results,
+        arguments.output,
+        fresh=arguments.fresh,
+        pools=_pools(arguments),
     )
 
 
