@@ -38,7 +38,7 @@ def add_commands(commands: Any) -> None:
 
 def _add_spreading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--gpus", metavar="all|0,1", help="measure a point on each of this host's GPUs at once"
+        "--all-gpus", action="store_true", help="measure a point on each visible GPU at once"
     )
     parser.add_argument("--slurm", action="store_true", help="submit a Slurm job for each point")
     parser.add_argument(
@@ -52,7 +52,7 @@ def _add_spreading(parser: argparse.ArgumentParser) -> None:
 def _pools(arguments: argparse.Namespace) -> "Pools | None":
     from gemmbench.commands.point_jobs import pools_for
 
-    return pools_for(arguments.gpus, arguments.sbatch or ([] if arguments.slurm else None))
+    return pools_for(arguments.all_gpus, arguments.sbatch or ([] if arguments.slurm else None))
 
 
 def _track(arguments: argparse.Namespace, request: "Request") -> int:

@@ -21,7 +21,7 @@ from gemmbench.measure.listing import LISTING_VARIABLE, listing_json
 from gemmbench.measure.record import Case, Measurement
 from gemmbench.report.progress import say
 from gemmbench.spread import merging
-from gemmbench.spread.local import LocalPool, gpus_named
+from gemmbench.spread.local import LocalPool, visible_gpus
 from gemmbench.spread.schedule import Died, Pool, Task, run_tasks
 from gemmbench.spread.slurm import SlurmPool, sbatch_options
 from gemmbench.stacks.lines import LINES, Point
@@ -33,18 +33,13 @@ class Pools(NamedTuple):
     remote: bool = False
 
 
-def pools_for(gpus: str | None, sbatch: Sequence[str] | None) -> Pools | None:
-    """Call it before anything asks for the GPU: this process then sees only those named."""
-    if gpus is not None and sbatch is not None:
-        raise UsageError("Choose --gpus or --slurm, not both.")
+def pools_for(all_gpus: bool, sbatch: Sequence[str] | None) -> Pools | None:
+    if all_gpus and sbatch is not None:
+        raise UsageError("Choose --all-gpus or --slurm, not both.")
     if sbatch is not None:
         cuda, cpu = (SlurmPool(sbatch_options(sbatch, needs_gpu=need)) for need in (True, False))
         return Pools(cuda, cpu, remote=True)
-    if gpus is not None:
-        named = gpus_named(gpus)
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(named)
-        return Pools(LocalPool(named), LocalPool())
-    return None
+    return Pools(LocalPool(visible_gpus()), LocalPool()) if all_gpus else None
 
 
 class PointJobs:

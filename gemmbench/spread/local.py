@@ -1,6 +1,7 @@
 """Jobs on this host: one at a time on each GPU."""
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from gemmbench.errors import Unavailable, UsageError
 from gemmbench.spread.children import stop_gently
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
-_QUERY = ("nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader")
+_QUERY = ("nvidia-smi", "--query-gpu=uuid,name", "--format=csv,noheader")
 
 
 class LocalPool:
@@ -43,34 +44,26 @@ class _LocalJob:
         self._free.append(self._gpu)
 
 
-def gpus_named(text: str) -> list[str]:
-    """`all`, or numbers among the GPUs that this process may use, by their names to CUDA."""
-    visible = _visible_gpus()
-    if not visible:
-        raise Unavailable("--gpus needs an NVIDIA GPU, and none was found")
-    numbers = [str(number) for number in range(len(visible))]
-    words = [word.strip() for word in text.split(",")]
-    if words != ["all"] and not set(words) <= set(numbers):
-        raise UsageError(f"--gpus takes all, or numbers out of {','.join(numbers)}, not {text!r}.")
-    chosen = dict(visible if words == ["all"] else (visible[int(word)] for word in words))
-    if len(models := sorted(set(chosen.values()) - {""})) > 1:
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, by their names to CUDA."""
+    models = _models()
+    # CUDA and nvidia-smi can number unlike GPUs differently, so a number tells no model.
+    given = os.environ.get(_VISIBLE, ",".join(models)).split(",")
+    names = [name for name in dict.fromkeys(map(str.strip, given)) if name not in ("", "-1")]
+    if not (models and names):
+        raise Unavailable("--all-gpus needs an NVIDIA GPU, and none was found")
+    if len(kinds := sorted({models[name] for name in names if name in models})) > 1:
         raise UsageError(
-            f"--gpus: a curve has one kind of GPU, and these are {' and '.join(models)}. "
-            "Name those of one kind."
+            f"--all-gpus: a curve has one kind of GPU, and this host has {' and '.join(kinds)}. "
+            f"Choose those of one kind with {_VISIBLE}."
         )
-    return list(chosen)
+    return names
 
 
-def _visible_gpus() -> list[tuple[str, str]]:
-    """Each one's name to CUDA, and its model if that can be told."""
+def _models() -> dict[str, str]:
+    """By UUID."""
     try:
         done = processes.run_tethered(_QUERY, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    rows = [line.split(", ", 2) for line in done.stdout.splitlines() if not done.returncode]
-    models = {row[1]: row[2] for row in rows if len(row) == 3}
-    if _VISIBLE not in os.environ:
-        return list(models.items())
-    # CUDA and nvidia-smi can number unlike GPUs differently, so a number tells no model.
-    names = [name.strip() for name in os.environ[_VISIBLE].split(",")]
-    return [(name, models.get(name, "")) for name in names if models and name and name != "-1"]
+        return {}
+    return dict(re.findall(r"^(GPU-\S+), (.+)$", done.stdout, re.MULTILINE))

@@ -44,7 +44,7 @@ def test_runs_that_merge_at_once_lose_nothing_where_flock_does_not_work(tmp_path
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr(fcntl, "flock", refuse)
-    results, errors = tmp_path / "results", {f"{n}x8x8": n / 64 for n in range(1, 9)}
+    results, errors = tmp_path / "results", {f"{n}x8x8": n / 8 for n in range(1, 9)}
     folders = [finished_job(tmp_path, *pair) for pair in errors.items()]
     with ThreadPoolExecutor(len(folders)) as pool:
         list(pool.map(lambda folder: merging.merge(folder, results), folders))

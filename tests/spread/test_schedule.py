@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from gemmbench.errors import Unavailable, UsageError
-from gemmbench.spread.local import LocalPool, gpus_named
+from gemmbench.spread.local import LocalPool, visible_gpus
 from gemmbench.spread.schedule import Died, run_tasks
 from gemmbench.spread.slurm import sbatch_options
 from tests.conftest import ROOT
@@ -54,22 +54,21 @@ def test_the_deadline_stops_a_job_and_starts_no_more(run, tmp_path):
     assert not (tmp_path / "next").exists()
 
 
-def test_gpus_are_chosen_among_the_visible_ones_and_must_be_alike(tmp_path, monkeypatch):
+def test_the_visible_gpus_are_used_and_must_be_alike(tmp_path, monkeypatch):
     tool = tmp_path / "nvidia-smi"
-    tool.write_text("#!/bin/sh\nprintf '0, GPU-a, H100\\n1, GPU-b, H100\\n2, GPU-c, T4\\n'")
+    tool.write_text("#!/bin/sh\nprintf 'GPU-a, H100\\nGPU-b, H100\\n'; echo \"$THIRD\"")
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert gpus_named("1, 0,1") == ["GPU-b", "GPU-a"]
+    assert visible_gpus() == ["GPU-a", "GPU-b"]
+    monkeypatch.setenv("THIRD", "GPU-c, T4")
     with pytest.raises(UsageError, match="H100 and T4"):
-        gpus_named("all")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,0")
-    assert (gpus_named("all"), gpus_named("0")) == (["1", "0"], ["1"])
-    with pytest.raises(UsageError, match="out of 0,1,"):
-        gpus_named("2")
+        visible_gpus()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1, 0,1")
+    assert visible_gpus() == ["1", "0"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(Unavailable):
-        gpus_named("all")
+        visible_gpus()
 
 
 def test_a_slurm_job_has_its_gpu_or_its_node_to_itself():
