@@ -1,19 +1,35 @@
 """Whole measurements, kept beside asv's files: results/MACHINE/POINT-STACK.jsonl."""
 
+import functools
+import gc
 import json
 import math
+import sys
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from gemmbench.errors import UsageError
 from gemmbench.files import locked, read_lines, write_text
 from gemmbench.measure.record import Measurement, Status
+from gemmbench.problems.problem import Problem
 from gemmbench.stacks.lines import Point
 from gemmbench.stacks.stack import curve_id
 
 FORMAT = 1
+_FIELDS = [field.name for field in fields(Measurement)]
+_STATUSES = get_args(Status)
+_WORDS = (
+    *("status", "reason", "fault", "log", "kernel", "fingerprint", "problem", "claim"),
+    *("rounding", "timer", "control", "measured_at"),
+)
+_UNREADABLE = (
+    *(ValueError, KeyError, TypeError, AttributeError),
+    *(OverflowError, RecursionError, UsageError),
+)
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 1e-15, 1e9  # beyond these, ratios and rates can overflow
+_parse_problem = functools.cache(Problem.parse)
 
 
 class Place(NamedTuple):
@@ -38,8 +54,12 @@ class History(NamedTuple):
 
 
 def read_file(path: Path) -> History:
+    return _read(path, _Parser())
+
+
+def _read(path: Path, parser: "_Parser") -> History:
     try:
-        rows = [_parse(text) for text in read_lines(path)]
+        rows = [parser.parse(text) for text in read_lines(path)]
     except OSError as error:
         return History([], [f"{path} cannot be read: {error.strerror}."])
     damage = []
@@ -52,7 +72,13 @@ def read_file(path: Path) -> History:
 
 
 def read_all(results: Path) -> History:
-    files = [read_file(path) for path in sorted(results.glob("*/*.jsonl"))]
+    parser, collecting = _Parser(), gc.isenabled()
+    gc.disable()  # it would walk millions of new objects again and again, and find no cycle
+    try:
+        files = [_read(path, parser) for path in sorted(results.glob("*/*.jsonl"))]
+    finally:
+        if collecting:
+            gc.enable()
     return History(
         [record for file in files for record in file.records],
         [message for file in files for message in file.damage],
@@ -80,12 +106,12 @@ def add(results: Path, place: Place, measurements: Iterable[Measurement]) -> Non
     }
     if not new:
         return
-    path = place.path(results)
+    path, parser = place.path(results), _Parser()
     with locked(path.parent):
         kept = [
             text
             for text in read_lines(path)
-            if (row := _parse(text)) is None or row.measurement.key not in new
+            if (row := parser.parse(text)) is None or row.measurement.key not in new
         ]
         write_text(path, "\n".join([*kept, *new.values()]) + "\n")
 
@@ -104,22 +130,54 @@ def _point_of(row: dict[str, Any]) -> Point:
     return Point(f"{line}@", (int(commit["position"]),), *words)
 
 
-def _parse(text: str) -> Stored | None:
-    try:
-        row = json.loads(text)
-        measurement = Measurement.from_json(row)
-        place = Place(row["machine"], dict(row["curve"]), _point_of(row))
-        words = (place.machine, *place.curve.values(), *measurement.key, measurement.reason)
-        times = (*measurement.samples, *measurement.control_samples)
-        sound = (
-            row["format"] == FORMAT
-            and row["status"] in get_args(Status)
-            and all(isinstance(word, str) for word in (*words, measurement.measured_at))
-            and all(map(math.isfinite, (*times, *measurement.errors.values())))
-            and all(seconds > 0 for seconds in times)
-            and len(measurement.control_samples) in (0, len(measurement.samples))
-            and measurement.shape
-        )
-    except (ValueError, KeyError, TypeError, AttributeError, UsageError):
-        return None
-    return Stored(place, measurement) if sound else None
+class _Parser:
+    """Lets measurements share what they repeat, which is most of a long history's memory."""
+
+    def __init__(self) -> None:
+        self._decode = json.JSONDecoder(parse_float=functools.cache(float)).decode
+        self._place: tuple[object, Place] | None = None
+        self._stack: dict[str, Any] = {}
+        self._latest: dict[tuple[str, str], Measurement] = {}
+
+    def parse(self, text: str) -> Stored | None:
+        try:
+            row = self._decode(text)
+            for name in _WORDS:
+                row[name] = sys.intern(row.get(name, ""))  # which refuses all but text
+            measurement = Measurement(**{name: row[name] for name in _FIELDS if name in row})
+            if row["format"] != FORMAT or not _is_sound(measurement):
+                return None
+            return Stored(self._place_of(row), self._shared(measurement))
+        except _UNREADABLE:
+            return None
+
+    def _place_of(self, row: dict[str, Any]) -> Place:
+        header = (row["machine"], row["curve"], row["point"], row.get("commit"))
+        if self._place is None or self._place[0] != header:
+            curve = {name: sys.intern(value) for name, value in row["curve"].items()}
+            self._place = header, Place(sys.intern(row["machine"]), curve, _point_of(row))
+        return self._place[1]
+
+    def _shared(self, m: Measurement) -> Measurement:
+        m.errors = {sys.intern(name): value for name, value in m.errors.items()}
+        if earlier := self._latest.get((m.kernel, m.problem)):
+            m.launches = earlier.launches if m.launches == earlier.launches else m.launches
+            m.errors = earlier.errors if m.errors == earlier.errors else m.errors
+        m.stack = self._stack = self._stack if m.stack == self._stack else m.stack
+        self._latest[m.kernel, m.problem] = m
+        return m
+
+
+def _is_sound(m: Measurement) -> bool:
+    times = m.samples + m.control_samples
+    return bool(
+        m.status in _STATUSES
+        and _parse_problem(m.problem)
+        and math.isfinite(sum(times) + sum(m.errors.values()))
+        and (not times or _SHORTEST_SECONDS < min(times) <= max(times) < _LONGEST_SECONDS)
+        and (m.error or 0) >= 0
+        and len(m.control_samples) in (0, len(m.samples))
+        and isinstance(times, list)
+        and isinstance(m.stack, dict)
+        and all(isinstance(launch, dict) for launch in m.launches)
+    )

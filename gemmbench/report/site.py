@@ -47,7 +47,9 @@ def write_site(folder: Path, history: History, add_explorer: Callable[[Path], bo
         has_explorer = add_explorer(explorer)
         page = templates.get_template("index.html").render(
             findings=findings,
-            improvements=[c for c in changes if not c.is_regression and c.kind != "fixed"],
+            improvements=[
+                c for c in changes if c.kind in ("faster", "more accurate", "turned right")
+            ],
             curves=curves,
             damage=len(history.damage),
             has_explorer=has_explorer,

@@ -1,6 +1,7 @@
 """Figures and sentences that the terminal and the site share."""
 
 import statistics
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gemmbench.measure.record import WORST_ERROR, Measurement
@@ -26,7 +27,12 @@ def error_text(error: float | None) -> str:
     )
 
 
-def stack_text(stack: dict[str, object]) -> str:
+def factor_text(before: float, after: float) -> str:
+    factor = max(before / after, after / before)
+    return f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.0%}"
+
+
+def stack_text(stack: Mapping[str, object]) -> str:
     return ", ".join(
         f"{name} {value}" for name, value in stack.items() if value and name != "variables"
     )
@@ -39,11 +45,11 @@ def sentence(change: Change) -> str:
     since = f" than {change.before}" if change.before else ""
     fix = f" Fixed in {change.fixed_in}." if change.fixed_in else ""
     if change.of_speed:
-        assert before and after and step.before and step.before.time and step.after.time
-        times = " to ".join(seconds_text(m.value) for m in (step.before.time, step.after.time))
-        factor = max(before / after, after / before)
-        size = f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.0%}"
-        state = f"is {size} {change.kind} in {change.after}{since}"
+        assert before and after
+        times = " to ".join(seconds_text(m.time.value) for m in step.timed if m.time)
+        verb = "may be" if change.kind == "perhaps slower" else "is"
+        size, way = factor_text(before, after), change.kind.split()[-1]
+        state = f"{verb} {size} {way} in {change.after}{since}"
         return f"{change.kernel} {state}: {times} {where}.{fix}"
     errors = f"relative error {error_text(after)}"
     errors += f", from {error_text(before)}," if before is not None else ""
@@ -85,5 +91,5 @@ def cell(curve: Curve, changes: list[Change], kernel: str, point: Point) -> Cell
 
 
 def _mean_ratio(measurements: list[Measurement]) -> str:
-    ratios = [m.ratio.value for m in measurements if m.ratio]
+    ratios = [ratio.value for m in measurements if (ratio := m.ratio)]
     return f"{statistics.geometric_mean(ratios):.2f}×" if ratios else ""

@@ -1,7 +1,11 @@
 """Sorting stored measurements into curves."""
 
+import bisect
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
 
 from gemmbench.measure.record import Measurement
 from gemmbench.stacks.lines import Point
@@ -21,12 +25,12 @@ class Curve:
     # By kernel, then by problem, oldest point first.
     kernels: dict[str, dict[str, Series]] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def points(self) -> list[Point]:
         series = (one for problems in self.kernels.values() for one in problems.values())
         return sorted({point for one in series for point, _ in one})
 
-    @property
+    @cached_property
     def kernels_run(self) -> list[str]:
         """Those that were not skipped everywhere."""
         return [
@@ -36,29 +40,36 @@ class Curve:
         ]
 
     def at(self, kernel: str, point: Point) -> list[Measurement]:
-        return [m for series in self.kernels[kernel].values() for p, m in series if p == point]
+        found = []
+        for series in self.kernels[kernel].values():
+            index = bisect.bisect_left(series, point, key=itemgetter(0))
+            found += [m for other, m in series[index : index + 1] if other == point]
+        return found
 
 
 def curves_of(records: Iterable[Stored]) -> list[Curve]:
     """An edited kernel starts anew: only the form of it that was measured last is kept."""
     grouped: dict[tuple[str, str, str], list[Stored]] = {}
-    for record in records:
-        machine, stack, point = record.place
-        grouped.setdefault((point.line, machine, curve_id(stack)), []).append(record)
-    curves = []
-    for (line, machine, _), members in sorted(grouped.items()):
-        members.sort(key=lambda record: record.measurement.measured_at)
-        current = {m.kernel: m.fingerprint for _, m in members}
-        # Merged folders can hold a case twice, and then the later one stands.
-        latest = {
-            (m.kernel, m.shape, m.problem, place.point): m
-            for place, m in members
-            if m.fingerprint == current[m.kernel]
-        }
-        curve = Curve(machine, line, members[0].place.curve)
-        for (kernel, _shape, problem, point), measurement in sorted(latest.items()):
-            curve.kernels.setdefault(kernel, {}).setdefault(problem, []).append(
-                (point, measurement)
-            )
-        curves.append(curve)
-    return curves
+    for place, same in itertools.groupby(records, key=itemgetter(0)):
+        key = (place.point.line, place.machine, curve_id(place.curve))
+        grouped.setdefault(key, []).extend(same)
+    return [_curve(members) for _, members in sorted(grouped.items())]
+
+
+def _curve(members: list[Stored]) -> Curve:
+    members.sort(key=lambda record: record.measurement.measured_at)
+    current = {m.kernel: m.fingerprint for _, m in members}
+    # Merged folders can hold a case twice, and then the later one stands.
+    by_point: dict[Point, dict[tuple[str, str], Measurement]] = {}
+    for place, m in members:
+        if m.fingerprint == current[m.kernel]:
+            by_point.setdefault(place.point, {})[m.kernel, m.problem] = m
+    cases: dict[tuple[str, str], Series] = {}
+    for point in sorted(by_point):
+        for case, m in by_point[point].items():
+            cases.setdefault(case, []).append((point, m))
+    machine, stack, point = members[0].place
+    curve = Curve(machine, point.line, stack)
+    for kernel, problem in sorted(cases, key=lambda c: (c[0], cases[c][0][1].shape, c[1])):
+        curve.kernels.setdefault(kernel, {})[problem] = cases[kernel, problem]
+    return curve

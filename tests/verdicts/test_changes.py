@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of
-from tests.histories import record
+from tests.histories import NoisyHistory, commit, record
 
 WRONG = {"status": "fail", "error": 1.05}
 
@@ -77,10 +77,10 @@ def test_on_a_cpu_a_control_that_moved_alone_raises_no_alarm():
 
 
 @pytest.mark.parametrize("noise", [0.002, 0.02, 0.1])
-def test_a_flat_noisy_history_has_almost_no_findings(noise):
+def test_a_flat_noisy_history_has_no_findings(noise):
     bias = random.Random(0)
     history = [record(minor, noise=noise, seconds=bias.gauss(1e-3, 5e-6)) for minor in range(300)]
-    assert len(summary(*history)) <= (2 if noise == 0.1 else 0)
+    assert len(summary(*history)) == 0
 
 
 @pytest.mark.parametrize(
@@ -101,3 +101,97 @@ def test_findings_cover_exactly_the_wrong_releases_in_any_order_of_storage(wrong
         if kind == "broke"
     ]
     assert sorted(covered) == [minor for minor, wrong in enumerate(wrongs) if wrong]
+
+
+def test_a_wrong_answer_comes_before_a_crash_and_a_large_slowdown_before_a_small_one():
+    later = {
+        "a": {"seconds": 1.1e-3},
+        "b": {"seconds": 3e-3},
+        "c": {"status": "crashed", "errors": {}},
+        "d": WRONG,
+    }
+    history = [record(5, kernel=name) for name in later] + [record(7, kernel="d")]
+    history += [record(6, kernel=name, **fields) for name, fields in later.items()]
+    assert [c.kernel for c in changes(*history) if c.is_regression] == ["d", "c", "b", "a"]
+
+
+def commits(factors, count=200, bias=0.01, **fields):
+    """`factors` maps positions, or ranges of them, to how many times slower they are."""
+    draw, seconds = random.Random(str(fields)), [1e-3] * count
+    for where, factor in factors.items():
+        for position in where if isinstance(where, range) else [where]:
+            seconds[position] *= factor
+    return [
+        record(position, point=commit(position), seconds=mean * draw.gauss(1, bias), **fields)
+        for position, mean in enumerate(seconds)
+    ]
+
+
+def positions(*records):
+    at = lambda point: point and point.version[0]  # noqa: E731
+    return [(c.kind, at(c.after), at(c.fixed_in)) for c in changes(*records)]
+
+
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        ({100: 3}, []),
+        ({100: 0.5}, []),
+        ({100: 1.3, 101: 1.3}, []),
+        ({100: 1.3, 101: 1.3, 103: 1.2}, []),
+        ({198: 1.3}, []),
+        ({range(100, 200): 1.03}, []),
+        ({range(100, 200): 1.08}, [("slower", 100, None)]),
+        ({range(100, 200): 1.2, 98: 1.2, 150: 0.8}, [("slower", 100, None)]),
+        ({range(100, 103): 1.2}, [("slower", 100, 103), ("faster", 103, None)]),
+        ({range(1, 200): 1.2}, [("slower", 1, None)]),
+        ({199: 1.1}, [("slower", 199, None)]),
+        ({199: 1.1, 50: 1.3}, [("slower", 199, None)]),
+        ({199: 2, 50: 1.3, 90: 1.3}, [("slower", 199, None)]),
+        ({199: 1.2, 50: 1.3, 90: 1.3}, [("perhaps slower", 199, None)]),
+        ({range(198, 200): 1.2, 50: 1.3, 90: 1.3}, [("slower", 198, None)]),
+    ],
+)
+def test_a_long_line_tells_steps_from_outliers(factors, expected):
+    assert positions(*commits(factors)) == expected
+
+
+def test_a_second_shape_bears_out_a_step_at_the_newest_point():
+    factors = {199: 1.2, 50: 1.3, 90: 1.3}
+    history = commits(factors) + commits({199: 1.2}, problem="1x2x3")
+    assert positions(*history) == [("slower", 199, None)]
+
+
+def test_an_outlier_just_before_a_step_does_not_split_its_shapes():
+    step = {range(100, 200): 1.3}
+    history = commits(step | {99: 1.3}) + commits(step, problem="1x2x3")
+    assert positions(*history) == [("slower", 100, None)]
+
+
+def test_a_step_is_sized_by_the_levels_and_not_by_a_spoiled_neighbour():
+    (change,) = changes(*commits({range(100, 200): 1.2, 100: 1.5}))
+    finding = change.finding()
+    assert finding["after"] / finding["before"] == pytest.approx(1.2, abs=0.02)
+    assert finding["first_bad_commit"] == commit(100).commit
+    assert finding["fixed_in_commit"] is None
+
+
+def test_a_wrong_answer_that_lasts_one_commit_of_a_long_line_is_found():
+    history = commits({})
+    history[100] = record(100, point=commit(100), **WRONG)
+    assert positions(*history) == [("broke", 100, 101), ("fixed", 101, None)]
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_a_slowdown_that_lasts_one_release_is_found(count):
+    history = [record(minor, seconds=1.1e-3 if minor == 2 else 1e-3) for minor in range(count)]
+    assert summary(*history) == [("slower", 1, 2, 3), ("faster", 2, 3, None)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_history_raises_no_false_alarm_and_hides_no_fault(seed):
+    history = NoisyHistory(points=400, kernels=6, problems=4, seed=seed, rounds=2)
+    found = changes(*history.records())
+    false, _ = history.score(c.finding() for c in found if c.is_regression)
+    _, missed = history.score(c.finding() for c in found if c.kind.endswith("slower"))
+    assert (false, missed) == (set(), set())

@@ -1,0 +1,131 @@
+"""Steps in a kernel's speed: between neighbours on a short line, between levels on a long one."""
+
+import math
+import operator
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from gemmbench.measure.record import Measurement
+from gemmbench.measure.statistics import Estimate
+from gemmbench.verdicts.history import Series
+from gemmbench.verdicts.steps import Found, Step, neighbour_steps
+
+if TYPE_CHECKING:
+    from gemmbench.verdicts.levels import Cut
+
+# Two points are timed in different processes, minutes or months apart, and each process has a bias
+# of its own that no interval within it can show. A step must clear these as well.
+_GPU_STEP, _SHORT_GPU_STEP, _UNCONTROLLED_GPU_STEP, _CPU_STEP = 1.05, 1.10, 1.20, 2.0
+_SHORT_SECONDS = 20e-6
+_FEWEST_SAMPLES = 2
+# From this many points on, most neighbours run the same code, so their differences are noise.
+# Releases differ more often than commits do, and a fault that lasts just one of them matters.
+_MANY_COMMITS, _MANY_RELEASES = 16, 64
+_LEAST_NOISE = math.log(_GPU_STEP) / 10
+# A lone point at the end of a line is doubted once its kernel has had this many outliers of this
+# share of its size.
+_PRECEDENTS, _PRECEDENT_SHARE = 2, 0.7
+
+
+class _Blurred(NamedTuple):
+    """A step between levels, at each point where noise allows it to be. The likeliest is first."""
+
+    choices: list[Found]
+    cut: "Cut"
+
+
+def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
+    """Of one kernel, on all its problems, since they bear one another out."""
+    blurred: list[_Blurred] = []
+    outliers: list[float] = []
+    for series in problems:
+        timed = [(p, m) for p, m in series if m.status == "pass"]
+        timed = [(p, m) for p, m in timed if len(m.samples) >= _FEWEST_SAMPLES]
+        if len(timed) < (_MANY_COMMITS if series[0][0].commit else _MANY_RELEASES):
+            yield from neighbour_steps(timed, _slower, "slower", "faster")
+        else:
+            from gemmbench.verdicts.levels import levels_of  # numpy would slow every command
+
+            levels = levels_of([math.log(_figure(m)) for _, m in timed], _LEAST_NOISE)
+            blurred += _level_steps(timed, levels.cuts)
+            outliers += levels.outliers
+    yield from _settled(blurred, outliers)
+
+
+def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
+    """Puts each step at the point that most of the kernel's problems agree on."""
+    allowed = Counter((one.kind, one.after) for step in blurred for one in step.choices)
+    likeliest = Counter((step.choices[0].kind, step.choices[0].after) for step in blurred)
+
+    def support(one: Found) -> tuple[object, ...]:
+        return allowed[one.kind, one.after], likeliest[one.kind, one.after], one.after
+
+    for step in blurred:
+        found = max(step.choices, key=support)
+        alone = step.cut.lone and allowed[found.kind, found.after] == 1
+        precedents = (size > _PRECEDENT_SHARE * abs(step.cut.size) for size in outliers)
+        if not alone or sum(precedents) < _PRECEDENTS:
+            yield found
+        elif found.kind == "slower" and step.cut.at > 1:
+            yield found._replace(kind="perhaps slower")
+
+
+def comparable_times(first: Measurement, second: Measurement) -> tuple[Estimate, Estimate]:
+    if first.control == second.control and (one := first.ratio) and (other := second.ratio):
+        return one, other
+    assert first.time and second.time
+    return first.time, second.time
+
+
+def _level_steps(series: Series, cuts: list["Cut"]) -> Iterator[_Blurred]:
+    for index, cut in enumerate(cuts):
+        then, now = series[cut.before][1], series[cut.after][1]
+        kind, fixed_in = "faster", None
+        if _slower(then, now, intervals=False):
+            fixes = (c.at for c in cuts[index + 1 :] if _recovered(then, now, series[c.after][1]))
+            kind, fixed_in = "slower", next((series[at][0] for at in fixes), None)
+        elif not _slower(now, then, intervals=False):
+            continue
+        choices = []
+        for at in cut.places:
+            (before, old), (after, new) = series[at - 1], series[at]
+            choices.append(Found(kind, before, after, Step(old, new, fixed_in, (then, now))))
+        yield _Blurred(choices, cut)
+
+
+def _figure(m: Measurement) -> float:
+    ratios = list(map(operator.truediv, m.samples, m.control_samples))
+    return statistics.median(ratios or m.samples)
+
+
+def _recovered(good: Measurement, bad: Measurement, later: Measurement) -> bool:
+    """No longer a step from the good level, and more than half of the way back."""
+
+    def slowdown(m: Measurement) -> float:
+        before, after = comparable_times(good, m)
+        return after.value / before.value
+
+    if later.timer != good.timer or _slower(good, later, intervals=False):
+        return False
+    return slowdown(later) ** 2 < slowdown(bad)
+
+
+def _slower(good: Measurement, bad: Measurement, *, intervals: bool = True) -> bool:
+    """Levels need no intervals: their noise was judged from point to point."""
+
+    def clears(fast: Estimate, slow: Estimate, step: float) -> bool:
+        return slow.value > step * fast.value and (slow.low > fast.high or not intervals)
+
+    assert good.time and bad.time
+    if good.timer != bad.timer:
+        return False
+    times = comparable_times(good, bad)
+    if good.timer == "clock":
+        # A CPU's neighbours can slow either one of the pair alone, so both must agree.
+        return clears(*times, _CPU_STEP) and clears(good.time, bad.time, _CPU_STEP)
+    if times[0] == good.time or good.timer == "events":
+        return clears(*times, _UNCONTROLLED_GPU_STEP)
+    short = good.time.value < _SHORT_SECONDS
+    return clears(*times, _SHORT_GPU_STEP if short else _GPU_STEP)
