@@ -6,7 +6,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -100,7 +100,7 @@ def add(results: Path, place: Place, measurements: Iterable[Measurement]) -> Non
     }
     new = {
         measurement.key: json.dumps(
-            header | asdict(measurement), allow_nan=False, separators=(",", ":")
+            header | vars(measurement), allow_nan=False, separators=(",", ":")
         )
         for measurement in measurements
     }

@@ -8,6 +8,8 @@ from gemmbench.measure.record import Measurement
 from gemmbench.stacks.lines import Point
 from gemmbench.store import Place, Stored
 
+WRONG = {"status": "fail", "error": 1.05}
+
 
 def record(
     minor,

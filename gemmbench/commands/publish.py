@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmbench import store
-from gemmbench.asv_plugin import driver
+from gemmbench.asv_plugin import driver, explorer
 from gemmbench.errors import UsageError
 from gemmbench.report import site
 from gemmbench.report.progress import say
@@ -22,5 +22,14 @@ def publish(results: Path | None, output: Path) -> int:
 def write_site(conf: Any, history: store.History, output: Path) -> None:
     for message in history.damage:
         say(f"Warning: {message}")
-    site.write_site(output, history, functools.partial(driver.publish_explorer, conf))
+    # The page may be public, so it names a file from the results folder down.
+    damage = [message.removeprefix(f"{Path(conf.results_dir)}/") for message in history.damage]
+    history = history._replace(damage=damage)
+    site.write_site(output, history, functools.partial(_add_explorer, conf))
     print(f"The site is at {output / 'index.html'}")
+
+
+def _add_explorer(conf: Any, folder: Path) -> bool:
+    if published := driver.publish_explorer(conf, folder):
+        explorer.show_every_line(folder)
+    return published

@@ -38,31 +38,48 @@ def stack_text(stack: Mapping[str, object]) -> str:
     )
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class Parts(NamedTuple):
+    """A change's sentence, after its kernel's name."""
+
+    claim: str
+    figures: str
+    fix: str
+
+
 def sentence(change: Change) -> str:
+    claim, figures, fix = sentence_parts(change)
+    return f"{change.kernel} {claim}: {figures}. {fix}".rstrip()
+
+
+def sentence_parts(change: Change) -> Parts:
     step, others = change.largest, len(change.steps) - 1
     before, after = change.values(step)
     where = f"at {step.after.problem}" + (f" and {others} more" if others else "")
     since = f" than {change.before}" if change.before else ""
-    fix = f" Fixed in {change.fixed_in}." if change.fixed_in else ""
+    fix = f"Fixed in {change.fixed_in}." if change.fixed_in else ""
     if change.of_speed:
         assert before and after
         times = " to ".join(seconds_text(m.time.value) for m in step.timed if m.time)
         verb = "may be" if change.kind == "perhaps slower" else "is"
         size, way = factor_text(before, after), change.kind.split()[-1]
         state = f"{verb} {size} {way} in {change.after}{since}"
-        return f"{change.kernel} {state}: {times} {where}.{fix}"
+        return Parts(state, f"{times} {where}", fix)
     errors = f"relative error {error_text(after)}"
     errors += f", from {error_text(before)}," if before is not None else ""
     if change.kind == "broke":
         verb = "crashes" if step.after.status == "crashed" else "is wrong"
         last = f"after {change.before}" if change.before else "the first measured"
         figures = f"{errors} {where}" if after is not None else where
-        return f"{change.kernel} {verb} from {change.after} ({last}): {figures}.{fix}"
+        return Parts(f"{verb} from {change.after} ({last})", figures, fix)
     state = {
         "fixed": f"is fixed in {change.after}",
         "turned right": f"is wrong on purpose, but is right in {change.after}",
     }.get(change.kind, f"is {change.kind} in {change.after}{since}")
-    return f"{change.kernel} {state}: {errors} {where}.{fix}"
+    return Parts(state, f"{errors} {where}", fix)
 
 
 class Cell(NamedTuple):

@@ -6,9 +6,7 @@ from hypothesis import strategies as st
 
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of
-from tests.histories import NoisyHistory, commit, record
-
-WRONG = {"status": "fail", "error": 1.05}
+from tests.histories import WRONG, NoisyHistory, commit, record
 
 
 def changes(*records):

@@ -1,17 +1,18 @@
-"""The site: our page and findings.json, in front of asv's explorer."""
+"""Writing the site's folder, and nothing of anyone else's in it."""
 
 import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-
-import jinja2
+from typing import Any
 
 from gemmbench.errors import UsageError
 from gemmbench.files import write_json, write_text
 from gemmbench.report import words
+from gemmbench.report.site.links import bisect_command
+from gemmbench.report.site.page import render
 from gemmbench.store import History
-from gemmbench.verdicts.changes import changes_of, severity
+from gemmbench.verdicts.changes import Change, changes_of, severity
 from gemmbench.verdicts.history import curves_of
 
 _MARKER = ".gemmbench-site"
@@ -30,33 +31,28 @@ def require_replaceable(folder: Path) -> None:
 def write_site(folder: Path, history: History, add_explorer: Callable[[Path], bool]) -> None:
     """Builds beside the old site, and then replaces only the files that make up a site."""
     require_replaceable(folder)
-    curves = [(curve, changes_of(curve)) for curve in curves_of(history.records)]
-    changes = sorted((change for _, found in curves for change in found), key=severity)
-    findings = [change for change in changes if change.is_regression]
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    curves = curves_of(history.records)
+    changes = sorted((change for curve in curves for change in changes_of(curve)), key=severity)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     with tempfile.TemporaryDirectory(dir=folder, prefix=".building-") as scratch:
         explorer = Path(scratch, "explorer")
         has_explorer = add_explorer(explorer)
-        page = templates.get_template("index.html").render(
-            findings=findings,
-            improvements=[
-                c for c in changes if c.kind in ("faster", "more accurate", "turned right")
-            ],
-            curves=curves,
-            damage=len(history.damage),
-            has_explorer=has_explorer,
-            words=words,
-        )
+        page = render(curves, changes, history.damage, has_explorer=has_explorer)
         shutil.rmtree(folder / "explorer", ignore_errors=True)
         if has_explorer:
             explorer.rename(folder / "explorer")
     write_text(folder / "index.html", page)
-    write_json(folder / "findings.json", {"schema": 1, "findings": [c.finding() for c in findings]})
+    findings = [_row(change) for change in changes if change.is_regression]
+    unclear = [_row(change) for change in changes if change.kind == "perhaps slower"]
+    write_json(folder / "findings.json", {"schema": 1, "findings": findings, "unclear": unclear})
+
+
+def _row(change: Change) -> dict[str, Any]:
+    return change.finding() | {
+        "change": change.kind,
+        "problems": [step.after.problem for step in change.steps],
+        "stack": change.curve.stack,
+        "sentence": words.sentence(change),
+        "bisect": bisect_command(change),
+    }

@@ -1,0 +1,79 @@
+"""What the page shows under a finding's sentence."""
+
+from typing import Any, NamedTuple
+
+from gemmbench.measure.record import Measurement
+from gemmbench.report import words
+from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.steps import Step
+
+_LAUNCH_FIGURES = {
+    "name": "kernel launched",
+    "grid": "grid",
+    "block": "block",
+    "registers": "registers",
+    "spill_bytes": "spilled bytes",
+    "shared_bytes": "shared bytes",
+}
+
+
+class Row(NamedTuple):
+    name: str
+    before: str
+    after: str
+    fixed_in: str = ""
+
+
+def state_of(change: Change) -> str:
+    if change.kind != "broke":
+        return change.kind
+    return "failed" if change.largest.after.status == "crashed" else "wrong"
+
+
+def problem_rows(change: Change) -> list[Row]:
+    def row(step: Step) -> Row:
+        pair = step.timed if change.of_speed else (step.before, step.after)
+        before, after = (_speed(m) if m and change.of_speed else _accuracy(m) for m in pair)
+        return Row(
+            step.after.problem, before, after, step.fixed_in.release if step.fixed_in else ""
+        )
+
+    return [row(step) for step in sorted(change.steps, key=change.size, reverse=True)]
+
+
+def differences(change: Change) -> list[Row]:
+    """What else moved with it, on the problem that changed most. Often this names the cause."""
+    if change.largest.before is None:
+        return []
+    before, after = _traits(change.largest.before), _traits(change.largest.after)
+    return [
+        Row(name, before[name], value)
+        for name, value in after.items()
+        if before.get(name, value) != value
+    ]
+
+
+def full_stack(m: Measurement) -> dict[str, Any]:
+    variables = m.stack.get("variables")
+    return {**m.stack, **(variables if isinstance(variables, dict) else {})}
+
+
+def _traits(m: Measurement) -> dict[str, str]:
+    traits = {name: value for name, value in full_stack(m).items() if name != "variables"}
+    traits |= {"input bits kept": m.bits, "rounding": m.rounding, "control": m.control}
+    if m.launches:
+        for key, name in _LAUNCH_FIGURES.items():
+            traits[name] = ", ".join(str(launch.get(key, "")) for launch in m.launches)
+    return {name: str(value) for name, value in traits.items() if value not in (None, "")}
+
+
+def _speed(m: Measurement) -> str:
+    time, ratio = m.time, m.ratio
+    assert time is not None
+    return words.seconds_text(time.value) + (f", {ratio.value:.2f}× the control" if ratio else "")
+
+
+def _accuracy(m: Measurement | None) -> str:
+    if m is None:
+        return "not measured"
+    return "crashed" if m.status == "crashed" else words.error_text(m.error)

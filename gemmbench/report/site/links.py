@@ -1,0 +1,68 @@
+"""Where a change leads: to upstream's pages, and to the command that bisects it."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from gemmbench.stacks.lines import LINES, Point
+from gemmbench.verdicts.changes import Change
+
+# Each tags a release as v1.2.3.
+_UPSTREAM = {
+    "cutlass": "https://github.com/NVIDIA/cutlass",
+    "triton": "https://github.com/triton-lang/triton",
+    "torch": "https://github.com/pytorch/pytorch",
+    "numpy": "https://github.com/numpy/numpy",
+}
+
+
+class Link(NamedTuple):
+    label: str
+    text: str
+    url: str  # empty if there is no web page to go to
+
+
+def links_of(change: Change) -> list[Link]:
+    if change.after.commit:
+        points = {"Last good": change.before, "First bad": change.after, "Fixed": change.fixed_in}
+        return [
+            Link(label, f"{point.release} {point.subject}".strip(), _web_only(point.url))
+            for label, point in points.items()
+            if point
+        ]
+    links = [_commits_between("Came in", change.before, change.after)]
+    if fix := change.fixed_in:
+        wrong = (p for p in change.curve.points if change.after <= p < fix)
+        last = max(p for p in wrong if _ran(change, p))
+        links.append(_commits_between("Fixed", last, fix))
+    return [link for link in links if link]
+
+
+def bisect_command(change: Change) -> str | None:
+    """None if no point is known to be good."""
+    if change.before is None:
+        return None
+    m = change.largest.after
+    command = ["gemmbench", "bisect", str(change.before), str(change.after)]
+    command += [f"-k{m.kernel}"] if m.kernel.startswith("-") else ["-k", m.kernel]
+    command += ["--shapes", m.problem]
+    on_gpu = "gpu" in m.stack or "driver" in change.curve.stack or m.timer in ("graph", "events")
+    line = LINES.get(change.curve.line.removesuffix("@"))
+    if not on_gpu and not (line and line.device == "cpu"):
+        command += ["--device", "cpu"]
+    return shlex.join(command)
+
+
+def _ran(change: Change, point: Point) -> bool:
+    return any(m.status != "skipped" for m in change.curve.at(change.kernel, point))
+
+
+def _commits_between(label: str, old: Point | None, new: Point) -> Link | None:
+    if old is None or new.line not in _UPSTREAM:
+        return None
+    tags = f"v{old.release}...v{new.release}"
+    return Link(label, f"the commits of {tags}", f"{_UPSTREAM[new.line]}/compare/{tags}")
+
+
+def _web_only(url: str) -> str:
+    return url if re.match(r"https?://", url, re.IGNORECASE) else ""

@@ -1,0 +1,103 @@
+"""Putting the page together as one file, which asks the network for nothing."""
+
+import importlib.resources
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from gemmbench.report import words
+from gemmbench.report.site import evidence, links, plots
+from gemmbench.report.site.grid import SIGNS, Grid, grid_of
+from gemmbench.stacks.lines import LINES
+from gemmbench.stacks.stack import curve_id
+from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.history import Curve
+
+_HERE = Path(__file__).parent
+_GAINS = ("more accurate", "faster", "turned right")
+
+
+class _Section(NamedTuple):
+    id: str
+    curve: Curve
+    grid: Grid
+    measured_at: str
+    worst: Change | None  # whose graphs are drawn first
+
+
+def render(
+    curves: list[Curve], changes: list[Change], damage: list[str], *, has_explorer: bool
+) -> str:
+    """`changes` come worst first."""
+    sections = _sections([curve for curve in curves if curve.kernels_run], changes)
+    machines = list(dict.fromkeys(section.curve.machine for section in sections))
+    findings = [change for change in changes if change.is_regression]
+    stacks = Counter((section.curve.machine, section.curve.line) for section in sections)
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        **{"words": words, "links": links, "evidence": evidence, "plots": plots},
+        **{"signs": SIGNS, "section_id": _section_id, "source": _source},
+        "has_other_stacks": lambda curve: stacks[curve.machine, curve.line] > 1,
+    }
+    page = templates.get_template("index.html").render(
+        findings=findings,
+        still_open=sum(change.fixed_in is None for change in findings),
+        unclear=[change for change in changes if change.kind == "perhaps slower"],
+        gains=[change for change in changes if change.kind in _GAINS],
+        sections=sections,
+        tradeoffs=_tradeoffs(machines, curves),
+        damage=damage,
+        has_explorer=has_explorer,
+        plotly=_plotly() if sections else "",
+    )
+    return page.encode(errors="replace").decode()  # a log can hold half of a character
+
+
+def _sections(curves: list[Curve], changes: list[Change]) -> list[_Section]:
+    """GPUs first, lines in their usual order, and a line's newest stack before its older ones."""
+
+    def order(section: _Section) -> tuple[bool, str, int, str]:
+        curve = section.curve
+        place = list(LINES).index(curve.line) if curve.line in LINES else -1
+        return "driver" not in curve.stack, curve.machine, place, curve.line
+
+    sections = []
+    for curve in curves:
+        own = [change for change in changes if change.curve is curve]
+        grid, worst = grid_of(curve, own), next(iter(own), None)
+        sections.append(
+            _Section(_section_id(curve), curve, grid, plots.measured_last(curve), worst)
+        )
+    sections.sort(key=lambda section: section.measured_at, reverse=True)
+    return sorted(sections, key=order)
+
+
+def _tradeoffs(machines: list[str], curves: list[Curve]) -> dict[str, list[dict[str, Any]]]:
+    """A machine that ran one precision has nothing to trade, so it is drawn only if all did."""
+    plotted = {m: plots.tradeoff([c for c in curves if c.machine == m]) for m in machines}
+    plotted = {machine: rows for machine, rows in plotted.items() if rows}
+    claims = {m: {kernel["claim"] for kernel in rows[0]["kernels"]} for m, rows in plotted.items()}
+    return {
+        machine: rows for machine, rows in plotted.items() if len(claims[machine]) > 1
+    } or plotted
+
+
+def _section_id(curve: Curve) -> str:
+    return "line-" + curve_id({**curve.stack, " machine": curve.machine, " line": curve.line})
+
+
+def _source(name: str) -> str:
+    return (_HERE / name).read_text(encoding="utf-8")
+
+
+def _plotly() -> str:
+    bundle = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
+    return bundle.read_text(encoding="utf-8").replace("</script", r"<\/script")
