@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gemmbench.cli.options import RANGE, SHAPES, add_command
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Any) -> None:
+    init = add_command(commands, "init", _init, "start a suite for your own kernels and commits")
+    init.add_argument(
+        "folder", type=Path, metavar="DIR", help="in your repository, or a new folder"
+    )
+
+    add_command(commands, "doctor", _doctor, "say what can run here, and how to get the rest")
+
     add_command(
         commands,
         "list",
@@ -34,11 +42,61 @@ def add_commands(commands: Any) -> None:
     prepare.add_argument("--arch", type=_architecture, help="the host's GPU, such as sm90")
     prepare.add_argument("--python", metavar="X.Y", help="the host's Python, if it is not this one")
 
+    _add_cache(commands)
+
+
+def _add_cache(commands: Any) -> None:
+    cache = add_command(commands, "cache", _list_cache, "list or prune what was fetched and built")
+    cache.set_defaults(folders=[])
+    actions = cache.add_subparsers(metavar="ACTION")
+    listing = add_command(actions, "list", _list_cache, "show sizes and last uses (the default)")
+    listing.add_argument("folders", nargs="*", metavar="FOLDER", help="show each entry of these")
+    prune = add_command(actions, "prune", _prune_cache, "remove what has not been used lately")
+    prune.add_argument("folders", nargs="*", metavar="FOLDER", help="only in these")
+    prune.add_argument(
+        "--older-than",
+        type=_days,
+        default=30,
+        metavar="DAYS",
+        help="since the last use (default 30); 0 removes everything",
+    )
+    prune.add_argument("--dry-run", action="store_true", help="only say what would go")
+
+
+def _days(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?d?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of days")
+    return float(text.removesuffix("d"))
+
 
 def _architecture(text: str) -> int:
     if not (match := re.fullmatch(r"(?:sm_?)?([0-9]{2,3})a?", text.replace(".", ""))):
         raise argparse.ArgumentTypeError(f"{text!r} is not an architecture, such as sm90")
     return int(match[1])
+
+
+def _init(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.init import init
+
+    return init(arguments.folder)
+
+
+def _doctor(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.doctor import doctor
+
+    return doctor()
+
+
+def _list_cache(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.cache import list_cache
+
+    return list_cache(arguments.folders)
+
+
+def _prune_cache(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.cache import prune_cache
+
+    return prune_cache(arguments.folders, arguments.older_than, dry_run=arguments.dry_run)
 
 
 def _list(arguments: argparse.Namespace, request: "Request") -> int:

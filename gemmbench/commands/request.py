@@ -1,5 +1,7 @@
 """The options that the measuring commands share."""
 
+import importlib.util
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +13,9 @@ from gemmbench.measure.record import Case
 from gemmbench.measure.runner import Runner
 from gemmbench.problems.problem import Problem
 from gemmbench.stacks.install import stack_with
-from gemmbench.stacks.lines import Point
+from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.machine import find_gpu
-from gemmbench.stacks.stack import choose_device
+from gemmbench.stacks.stack import choose_device, installed_version
 from gemmbench.suite import Tracked, matching
 
 
@@ -47,6 +49,17 @@ class Request:
         return matching(tracked.cases(device, specs), self.match)
 
 
+def why_torch_will_not_do() -> str | None:
+    """Installing gemmbench never upgrades torch, so this is where an old one is refused."""
+    version, oldest = installed_version("torch"), LINES["torch"].oldest
+    if version is None:
+        return None if importlib.util.find_spec("torch") else "torch is missing: pip install torch"
+    ours, needed = ([int(n) for n in re.findall("[0-9]+", v)[:2]] for v in (version, oldest))
+    return f"torch is {version}, and must be {oldest} or later" if ours < needed else None
+
+
 def require_device(device: str) -> None:
+    if reason := why_torch_will_not_do():
+        raise Unavailable(reason)
     if device == "cuda" and find_gpu() is None:
         raise Unavailable("this needs an NVIDIA GPU, and none was found")

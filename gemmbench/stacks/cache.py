@@ -1,11 +1,48 @@
-"""Where wheels, overlays and builds are kept. The folder can be copied to another machine."""
+"""Where wheels, overlays and builds are kept. The folder can be copied to another machine.
 
+It may hold other people's files too, so what gemmbench puts there is noted, for pruning:
+
+    FOLDER/ENTRY
+    LEDGER/FOLDER/ENTRY    an empty file, whose time is the entry's last use
+    FOLDER/MARKER          the same, for a folder that another tool fills, as Triton does
+"""
+
+import contextlib
+import fcntl
+import functools
 import os
 from pathlib import Path
 
+LEDGER, MARKER = ".gemmbench-ledger-1", ".gemmbench-folder-1"
+# People add to these by hand, for a host with no network.
+_NEVER_OURS_ALONE = ("wheels", "builds")
+
 
 def cache_dir(*parts: str) -> Path:
+    """Asking for a path notes its use, and keeps the cache from being pruned until we exit."""
     if chosen := os.environ.get("GEMMBENCH_CACHE"):
-        return Path(chosen).expanduser().resolve().joinpath(*parts)
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home, "gemmbench", *parts)
+        root = Path(chosen).expanduser().resolve()
+    else:
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gemmbench")
+    if parts:
+        with contextlib.suppress(OSError):  # a cache that cannot be written is still read
+            _hold(root)
+        with contextlib.suppress(OSError):
+            _note_use(root, *parts[:2])
+    return root.joinpath(*parts)
+
+
+@functools.cache
+def _hold(root: Path) -> None:
+    (root / LEDGER).mkdir(parents=True, exist_ok=True)
+    fcntl.flock(os.open(root / LEDGER, os.O_RDONLY), fcntl.LOCK_SH)
+
+
+def _note_use(root: Path, folder: str, entry: str = "") -> None:
+    if not entry and folder in _NEVER_OURS_ALONE:
+        return
+    note = root / LEDGER / folder / entry if entry else root / folder / MARKER
+    # What is there with no note is someone else's.
+    if note.exists() or not os.path.lexists(root / folder / entry):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
