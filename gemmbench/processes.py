@@ -53,12 +53,21 @@ def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
     try:
         yield pool
     except BaseException:
-        with _starting:
-            _winding_down.set()
-        stop_all()
+        with winding_down():
+            pool.shutdown(cancel_futures=True)
         raise
+    pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def winding_down() -> Iterator[None]:
+    """Stops every process, and bars new ones while the threads that wait on them finish."""
+    with _starting:
+        _winding_down.set()
+    try:
+        stop_all()
+        yield
     finally:
-        pool.shutdown(cancel_futures=True)
         _winding_down.clear()
 
 

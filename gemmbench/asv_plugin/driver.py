@@ -64,7 +64,7 @@ def lacks(results: Path, place: Place, measurements: list[Measurement]) -> bool:
     try:
         rows = json.loads(result_path(results, place).read_text())["results"]
         errors = {
-            (name.split(".")[-2], version, problem): value
+            (name.split(".")[-2], version or "any", problem): value
             for name, (values, (problems,), version, *_) in rows.items()
             if name.endswith(".track_error")
             for problem, value in zip(problems, values or (), strict=False)
@@ -72,7 +72,10 @@ def lacks(results: Path, place: Place, measurements: list[Measurement]) -> bool:
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         errors = {}
     return any(
-        errors.get((class_name(m.kernel), m.fingerprint, repr(m.problem))) != m.error
+        all(
+            errors.get((class_name(m.kernel), version, repr(m.problem))) != m.error
+            for version in (m.fingerprint, "any")
+        )
         for m in measurements
         if m.error is not None
     )

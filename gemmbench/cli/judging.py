@@ -72,6 +72,27 @@ def add_commands(commands: Any) -> None:
         "--markdown", type=Path, metavar="FILE", help="also write a comment for a pull request"
     )
 
+    bisect = add_command(
+        commands,
+        "bisect",
+        _bisect,
+        "find the release or commit at which a case changed",
+        *(*MEASURING, "--repo", "--build"),
+    )
+    bisect.add_argument(
+        "old", metavar="OLD", help="a release, such as cutlass-3.5.1, or a revision"
+    )
+    bisect.add_argument("new", metavar="NEW", help="another on the same line")
+    bisect.add_argument("--threshold", **_THRESHOLD)
+    bisect.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        default=Path("bisect-report"),
+        metavar="DIR",
+        help="where the report goes (default bisect-report)",
+    )
+
 
 def _check(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.commands.check import check
@@ -90,3 +111,9 @@ def _compare(arguments: argparse.Namespace, request: "Request") -> int:
         threshold=arguments.threshold,
         comment=arguments.markdown,
     )
+
+
+def _bisect(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.bisect import bisect
+
+    return bisect(request, arguments.old, arguments.new, arguments.output, arguments.threshold)

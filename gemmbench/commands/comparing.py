@@ -16,6 +16,7 @@ from gemmbench.stacks.differences import Differences, Loaded, differences
 from gemmbench.stacks.lines import LINES
 from gemmbench.stacks.stack import Stack, choose_device
 from gemmbench.verdicts.compare import Row, row_of, verdict_of, worst_first
+from gemmbench.verdicts.speed import Standard
 
 Named = tuple[str, Stack]
 
@@ -58,6 +59,7 @@ def compare_stacks(
     threshold: float | None = None,
     cases: Sequence[Case] = (),
     on_start: Callable[[Loaded, Loaded, Differences], None] | None = None,
+    timed_if: Callable[[list[Row]], bool] = lambda rows: True,
 ) -> Comparison:
     options = options_for(context, *(stack for _, stack in sides))
     with Runner(sides[0][1], options) as old, Runner(sides[1][1], options) as new:
@@ -67,10 +69,17 @@ def compare_stacks(
             on_start(first, second, found)
         specs = list({spec.name: spec for spec in (*old.specs, *new.specs)}.values())
         cases = cases or _affected(context, specs, options, found.changed)
-        bouts, standard = Duel(old, new).fight(cases, threshold)
-    rows = [row_of(b.old, b.new, b.runs, standard, found.changed) for b in bouts]
+        duel = Duel(old, new)
+        bouts = duel.judge(cases)
+        standard = Standard.of(options.device, threshold, sum(b.can_be_timed for b in bouts))
+
+        def rows() -> list[Row]:
+            return [row_of(b.old, b.new, b.runs, standard, found.changed) for b in bouts]
+
+        if timed_if(rows()):
+            duel.time(bouts, standard)
     named = {(case.spec.name, str(case.problem)): case for case in cases}
-    return Comparison(first, second, found, sorted(rows, key=worst_first), named)
+    return Comparison(first, second, found, sorted(rows(), key=worst_first), named)
 
 
 def _loaded(*sides: dict[str, Runner]) -> list[Loaded]:

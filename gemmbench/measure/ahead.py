@@ -27,7 +27,7 @@ _GPU_BYTES_PER_WORKER = 6 * 2**30
 _failed_builds: dict[Build, BuildError] = {}
 
 
-def _build_of(case: Case, target: Target) -> Build | None:
+def build_of(case: Case, target: Target) -> Build | None:
     """Raises Unsupported if the case cannot be built for this target."""
     make = registry.builtin()[case.spec.name].build
     m, n, _ = case.problem.shape
@@ -43,7 +43,7 @@ def builds_for(cases: Iterable[Case], stack: Stack, arch: int) -> list[Build]:
     for case in cases:
         try:
             control = build_plain_cuda(target, {}) if stack.torch_varies else None
-            builds += filter(None, [control, _build_of(case, target)])
+            builds += filter(None, [control, build_of(case, target)])
         except Unsupported:
             continue
     try:
@@ -69,11 +69,11 @@ def build_all(builds: Sequence[Build]) -> list[BuildError]:
 
 def build_failure(case: Case, stack: Stack, arch: int) -> Outcome | None:
     try:
-        build = _build_of(case, Target(arch, stack.cutlass))
+        build = build_of(case, Target(arch, stack.cutlass))
     except Unsupported:
         return None
     error = _failed_builds.get(build) if build else None
-    return Outcome("crashed", str(error), log=error.log) if error else None
+    return Outcome("crashed", str(error), "build", log=error.log) if error else None
 
 
 def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object) -> None:

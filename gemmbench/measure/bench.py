@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import importlib.metadata
 import platform
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from gemmbench.errors import Unsupported
 from gemmbench.kernels import registry, tiles
 from gemmbench.kernels.torch.flags import applied, precision_settings
 from gemmbench.measure import phases, samplers
+from gemmbench.measure.export import export
 from gemmbench.measure.holding import Holder
 from gemmbench.measure.judge import judge_case, probe_kernel
 from gemmbench.measure.record import Case, Measurement, Outcome
@@ -68,6 +70,7 @@ class Bench:
             "judge": self._holder.judge,
             "hold": self._holder.hold,
             "sample": self._holder.sample,
+            "export": export,
             "warm": self._warm,
             "preload": self._preload,
         }
@@ -81,9 +84,10 @@ class Bench:
         except Unsupported as reason:
             outcome = Outcome("skipped", str(reason))
         except BuildError as error:
-            outcome = Outcome("crashed", str(error), log=error.log)
+            outcome = Outcome("crashed", str(error), "build", log=error.log)
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             outcome = Outcome("crashed", _raised(error), log=traceback.format_exc())
+            outcome.fault = "build" if _could_not_build(error) else ""
             if action == "probe" and isinstance(error, AssertionError | ValueError):
                 outcome.reason += " (If that is a limit, declare it: align=, contiguous=, shapes=.)"
         return dataclasses.asdict(outcome)
@@ -138,6 +142,13 @@ class Bench:
         if shape != self._last_shape or pooled > _SPARE_BYTES:
             torch.cuda.empty_cache()
         self._last_shape = shape
+
+
+def _could_not_build(error: BaseException) -> bool:
+    """As against running and going wrong. A search steps round such a point."""
+    compiler = re.search("Compil|PTXAS|CalledProcess", type(error).__name__)
+    extension = "Error building extension" in str(error)
+    return isinstance(error, ImportError | SyntaxError) or bool(compiler) or extension
 
 
 def _raised(error: BaseException) -> str:

@@ -41,32 +41,39 @@ class Duel:
         self._sides, self._options = (old, new), old.options
         self._on_gpu = self._options.device == "cuda"
 
-    def fight(
-        self, cases: Sequence[Case], threshold: float | None, *, probe: bool = True
-    ) -> tuple[list[Bout], Standard]:
-        standard = Standard.of(self._options.device, threshold, len(cases))
+    def judge(self, cases: Sequence[Case]) -> list[Bout]:
+        for side in self._sides:
+            side.compile(cases)
+        bouts = []
         with self._together() as both:
-            both(lambda side: side.compile(cases), False)
-            crowded = self._other_users()
-            if self._on_gpu and cores() >= _SPARE_CORES and not self._options.kernels_file:
-                both(lambda side: side.start_spares(speed.MOST_RUNS - 1), False)
-            probes = both(lambda side: side.probe_cases(cases) if probe else {}, True)
-            bouts = []
-            with Progress("Comparing", len(cases)) as progress:
+            probes = both(lambda side: side.probe_cases(cases))
+            with Progress("Judging", len(cases)) as progress:
                 # Neighbours share inputs and references.
                 for case in sorted(cases, key=lambda c: (c.problem, c.spec.operand_format)):
-                    bouts.append(bout := Bout(case, *self._judge(both, case, probes)))
-                    if bout.can_be_timed:
-                        self._time(bout, standard)
+                    bouts.append(Bout(case, *self._judge(both, case, probes)))
                     progress.step(case.name)
-        for number in range(2, speed.MOST_RUNS + 1):
-            suspects = [b for b in bouts if b.can_be_timed and speed.is_open(b.runs, standard)]
-            if suspects:
-                self._again(suspects, standard, f"In fresh workers, run {number}")
+        return bouts
+
+    def time(self, bouts: Sequence[Bout], standard: Standard) -> None:
+        """Each case once, and then those that stay open again and again, in fresh workers."""
+        if self._on_gpu and cores() >= _SPARE_CORES and not self._options.kernels_file:
+            for side in self._sides:
+                side.start_spares(speed.MOST_RUNS - 1)
+        crowded = self._other_users()
+        for number in range(speed.MOST_RUNS):
+            timeable = (bout for bout in bouts if bout.can_be_timed)
+            waiting = [b for b in timeable if not b.runs or speed.is_open(b.runs, standard)]
+            for side in self._sides if waiting and number else ():
+                side.restart()
+            with Progress(
+                "Again, in fresh workers" if number else "Timing", len(waiting)
+            ) as progress:
+                for bout in waiting:
+                    self._time(bout, standard)
+                    progress.step(bout.case.name)
         if crowded := crowded or self._other_users():
             for bout in bouts:
                 bout.runs = [run._replace(crowded=crowded) for run in bout.runs]
-        return bouts, standard
 
     def time_once(self, case: Case, standard: Standard) -> Bout:
         """One run and no judging, for a step of a search."""
@@ -81,9 +88,9 @@ class Duel:
         """For untimed work on both sides at once. Not users' kernels, which may share files."""
         with processes.thread_pool(1) as pool:
 
-            def both(do: Callable[[Runner], _T], at_once: bool) -> tuple[_T, _T]:
+            def both(do: Callable[[Runner], _T]) -> tuple[_T, _T]:
                 old, new = self._sides
-                if not (at_once and self._on_gpu and not self._options.kernels_file):
+                if self._options.kernels_file:
                     return do(old), do(new)
                 new.launch()  # a worker dies with the thread that started it
                 pending = pool.submit(do, new)
@@ -97,15 +104,7 @@ class Duel:
         def judge(side: Runner) -> Observed:
             return side.judge(case, probes[self._sides.index(side)].get(case.spec.name, Outcome()))
 
-        return both(judge, True)  # type: ignore[no-any-return]
-
-    def _again(self, suspects: list[Bout], standard: Standard, title: str) -> None:
-        for side in self._sides:
-            side.restart()
-        with Progress(title, len(suspects)) as progress:
-            for bout in suspects:
-                self._time(bout, standard)
-                progress.step(bout.case.name)
+        return both(judge)  # type: ignore[no-any-return]
 
     def _other_users(self) -> str:
         return disturbance.other_users() if self._on_gpu else ""

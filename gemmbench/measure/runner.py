@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from gemmbench import processes
@@ -112,7 +113,9 @@ class Runner:
         ):
             return Observed.of(case, probes)  # each crash costs a worker, and each hang a timeout
         observed = _completed(Observed, case, self.ask("judge", case), {})
-        return observed if observed.wrong else with_probes(observed, probes)
+        if observed.status != "pass":
+            return observed
+        return replace(with_probes(observed, probes), by_probe=probes.wrong)
 
     def probe_cases(
         self, cases: Sequence[Case], index_limit: int | None = None

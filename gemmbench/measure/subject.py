@@ -72,6 +72,8 @@ class Subject:
     seed: int = 0
     shared: Shared = field(default_factory=Shared)
     layouts: tuple[str, str] | None = None  # in place of the declared ones
+    # A list, so that copies made for other layouts share it.
+    last_call: list[tuple[Trial, Operands]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.spec = self.kernel.spec
@@ -132,6 +134,7 @@ class Subject:
     ) -> Tensor:
         """One call. Raises Fault if the kernel breaks the rules of calling, whatever its values."""
         placed = self.stage(trial) if placed is None else placed
+        self.last_call[:] = [(trial, tensors_of(placed))]
         watched = {i: item.memory for i, item in enumerate(placed) if isinstance(item, Placed)}
         before = {index: memory.clone() for index, memory in watched.items()}
         out = self.output(trial, poison) if self.kernel.takes_out else None

@@ -53,7 +53,7 @@ class Build:
     flags: tuple[str, ...] = ()
 
     @property
-    def _all_flags(self) -> tuple[str, ...]:
+    def all_flags(self) -> tuple[str, ...]:
         # The "a" unlocks the instructions that only that architecture has.
         arch = f"{self.target.arch}{'a' if self.target.arch >= 90 else ''}"
         return (*_FLAGS, f"-gencode=arch=compute_{arch},code=sm_{arch}", *self.flags)
@@ -62,7 +62,7 @@ class Build:
     def _folder(self) -> Path:
         if nvcc_version() is None:
             raise Unsupported("needs nvcc, on PATH or under CUDA_HOME")
-        key = _digest([cuda_source(self.source), *self._all_flags, str(nvcc_version())])
+        key = _digest([cuda_source(self.source), *self.all_flags, str(nvcc_version())])
         return cache_dir("builds", f"{self.source.stem}-{key}")
 
     def cached(self) -> Path | None:
@@ -85,7 +85,7 @@ class Build:
         includes = [f"-I{root / folder}" for folder in _CUTLASS_INCLUDES] if root else []
         with tempfile.TemporaryDirectory(prefix="gemmbench-") as scratch:
             output, rules = Path(scratch, "out.so"), Path(scratch, "out.d")
-            command = [str(find_nvcc()), *self._all_flags, *includes, str(self.source)]
+            command = [str(find_nvcc()), *self.all_flags, *includes, str(self.source)]
             try:
                 done = run_tethered(
                     [*command, "-o", str(output), "-MMD", "-MF", str(rules)],
@@ -107,7 +107,7 @@ class Build:
         """CUTLASS's headers relative to its root, and any that -I flags led to by full path."""
         words = re.split(r"(?<!\\)\s+", rules.replace("\\\n", " ").split(":", 1)[1].strip())
         paths = {Path(word.replace("\\ ", " ")).resolve() for word in words}
-        paths -= set(_local_files(self.source))
+        paths -= set(local_files(self.source))
         root = self.target.cutlass and self.target.cutlass.resolve()
         headers = []
         for path in paths:
@@ -132,7 +132,7 @@ def older_cutlass_flags() -> tuple[str, ...]:
 
 def cuda_source(path: Path) -> str:
     """A source and the files beside it that it includes, without comments or spacing."""
-    texts = [file.read_text(errors="replace") for file in _local_files(path)]
+    texts = [file.read_text(errors="replace") for file in local_files(path)]
     bare = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", "\n".join(texts))
     return "\n".join(line.strip() for line in bare.splitlines() if line.strip())
 
@@ -142,7 +142,7 @@ def tree_digest(folder: Path) -> str:
     return _digest(f"{path.relative_to(folder)} {_file_digest(path)}" for path in files)
 
 
-def _local_files(source: Path) -> list[Path]:
+def local_files(source: Path) -> list[Path]:
     files = [source.resolve()]
     for file in files:
         text = file.read_text(errors="replace")

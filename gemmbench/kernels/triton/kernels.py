@@ -9,6 +9,7 @@ from gemmbench.errors import Unsupported
 from gemmbench.kernels import tiles
 from gemmbench.kernels.cuda.library import current_target
 from gemmbench.kernels.kernel import Function, Kernel, kernel
+from gemmbench.kernels.spec import Spec
 from gemmbench.problems.formats import FORMATS, FP8
 
 
@@ -41,6 +42,11 @@ def _modes(declared: dict[str, Any], input_precision: str | None) -> dict[str, A
         "SCALING": declared.get("scaling", ""),
         "PROMOTE": declared["dtype"] == FP8 and not declared.get("fast_accumulation"),
     }
+
+
+def modes_of(spec: Spec) -> dict[str, Any]:
+    precision = spec.precision.replace("float32", "ieee") if spec.dtype == "float32" else None
+    return _modes(vars(spec), precision)
 
 
 def _portable(name: str, input_precision: str | None = None, **declared: Any) -> Kernel:

@@ -1,0 +1,1 @@
+"""Finding the point at which a case changed."""

@@ -1,0 +1,111 @@
+"""Which change a search follows, and on which side of it a measurement lies."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from gemmbench.measure.observed import Observed
+from gemmbench.measure.statistics import Estimate
+from gemmbench.verdicts.accuracy import error_grew
+from gemmbench.verdicts.compare import Row
+from gemmbench.verdicts.search import Mark
+
+Kind = Literal["broke", "fixed", "slower", "faster"]
+OPPOSITE: dict[Kind, Kind] = {
+    "broke": "fixed",
+    "fixed": "broke",
+    "slower": "faster",
+    "faster": "slower",
+}
+_NEARLY_AS_LARGE = 0.8  # of the largest change, in logarithms
+_CRASH = 100.0  # the size given to a crash, above any change in error
+
+
+@dataclass(frozen=True)
+class Followed:
+    row: Row  # of the two ends
+    kind: Kind
+
+    @property
+    def of_speed(self) -> bool:
+        return self.kind in ("slower", "faster")
+
+    @property
+    def worse_first(self) -> tuple[Observed, Observed]:
+        old, new = self.row.old, self.row.new
+        return (new, old) if self.kind in ("broke", "slower") else (old, new)
+
+    @property
+    def needs_probes(self) -> bool:
+        """Not where they fail at both ends, since then they would hide the change."""
+        return not self.worse_first[1].wrong
+
+    @property
+    def error_limit(self) -> float | None:
+        """Halfway between the ends, where the worse one is still within its budget."""
+        worse, better = self.worse_first
+        if worse.wrong or not worse.error:
+            return None
+        return math.sqrt(worse.error * (better.error or worse.error / 4))
+
+    def mark(self, seen: Observed) -> Mark:
+        """For a change in accuracy. Any wrong answer, and any crash, is on the worse side."""
+        worse, better = self.worse_first
+        if seen.status == "skipped" or (seen.fault == "build" and worse.fault != "build"):
+            return "unknown"
+        limit = self.error_limit
+        drifted = limit is not None and (seen.error or 0) > limit and error_grew(better, seen)
+        return "bad" if (seen.wrong or drifted) == (self.kind == "broke") else "good"
+
+    def mark_ratio(self, ratio: Estimate) -> Mark:
+        """For a change in speed, from a point's time over the first end's. Unknown if too near."""
+        assert self.row.speed.ratio is not None
+        halfway = math.sqrt(self.row.speed.ratio.value)
+        if ratio.low <= halfway <= ratio.high:
+            return "unknown"
+        return "bad" if (ratio.value > halfway) == (self.kind == "slower") else "good"
+
+
+def changes_in(rows: Sequence[Row]) -> list[Followed]:
+    """Accuracy before speed, and the largest first."""
+    found = [Followed(row, kind) for row in rows if (kind := _kind(row))]
+    found.sort(key=lambda change: (change.of_speed, -_size(change)))
+    if not found or found[0].of_speed:
+        return found
+    # A small shape is quicker to search with, and easier to send upstream.
+    first = found[0]
+    alike = [
+        change
+        for change in found
+        if (change.kind, change.row.new.kernel) == (first.kind, first.row.new.kernel)
+        and _size(change) >= _NEARLY_AS_LARGE * _size(first)
+    ]
+    smallest = min(alike, key=lambda change: _elements(change.row))
+    return [smallest, *(change for change in found if change is not smallest)]
+
+
+def _kind(row: Row) -> Kind | None:
+    old, new = row.old, row.new
+    if "skipped" in (old.status, new.status):
+        return None
+    if old.wrong and new.wrong:
+        # One end may fail only a probe, while the other gets the case itself wrong.
+        return None if old.by_probe == new.by_probe else "broke" if old.by_probe else "fixed"
+    accuracy: dict[str, Kind] = {"worse": "broke", "better": "fixed"}
+    speed: dict[str, Kind] = {"worse": "slower", "better": "faster"}
+    return accuracy.get(row.accuracy.change) or speed.get(row.speed.change)
+
+
+def _size(change: Followed) -> float:
+    worse, better = change.worse_first
+    if change.of_speed and change.row.speed.ratio:
+        return abs(math.log(change.row.speed.ratio.value))
+    if worse.error is None:
+        return _CRASH
+    return worse.wrong + max(0, math.log((worse.error or 1e-30) / (better.error or 1e-30)))
+
+
+def _elements(row: Row) -> int:
+    m, n, k = row.new.shape
+    return (m + n) * k + m * n
