@@ -1,9 +1,10 @@
 """The commands that record and show history."""
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import MEASURING, RANGE, add_command
+from gemmbench.cli.options import MEASURING, RANGE, add_command, seconds
 
 if TYPE_CHECKING:
     from gemmbench.commands.point_jobs import Pools
@@ -31,9 +32,42 @@ def add_commands(commands: Any) -> None:
     track.add_argument("--fresh", action="store_true", help="measure again what is already stored")
     _add_spreading(track)
 
+    nightly = add_command(
+        commands,
+        "nightly",
+        _nightly,
+        "measure what is new, confirm and bisect findings, commit the results, and build the site",
+        *(*MEASURING, "--results", "-o"),
+    )
+    nightly.add_argument(
+        "range", nargs="?", metavar="RANGE", help="what to follow, in place of the suite's lines"
+    )
+    nightly.add_argument(
+        "--budget",
+        type=_minutes,
+        default=120,
+        metavar="MINUTES",
+        help="for measuring, confirming and bisecting (default 120)",
+    )
+    nightly.add_argument(
+        "--summary",
+        type=Path,
+        metavar="FILE",
+        help="add a Markdown summary to this file (default $GITHUB_STEP_SUMMARY)",
+    )
+    nightly.add_argument("--no-commit", action="store_true", help="leave the results uncommitted")
+    _add_spreading(nightly)
+
     add_command(
         commands, "publish", _publish, "build the site from the stored results", "--results", "-o"
     )
+
+
+def _minutes(text: str) -> float:
+    try:
+        return seconds(text)
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of minutes") from None
 
 
 def _add_spreading(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +99,18 @@ def _track(arguments: argparse.Namespace, request: "Request") -> int:
         arguments.output,
         fresh=arguments.fresh,
         pools=_pools(arguments),
+    )
+
+
+def _nightly(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.commands.nightly import nightly
+
+    return nightly(
+        *(request, arguments.range, arguments.results, arguments.output),
+        minutes=arguments.budget,
+        summary=arguments.summary,
+        commit=not arguments.no_commit,
+        pools=lambda: _pools(arguments),
     )
 
 

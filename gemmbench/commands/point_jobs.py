@@ -54,7 +54,8 @@ class PointJobs:
         if not self._pools.remote:
             return self._now.device_of(line)
         # A login node may have no GPU, and says nothing about the cluster's.
-        return self._now.device or (line in LINES and LINES[line].device) or "cuda"
+        library = self._now.catalog.library(line)
+        return self._now.device or (library and LINES[library].device) or "cuda"
 
     def plan(self, points: Sequence[Point], *, fresh: bool) -> tracking.Plan:
         """On a cluster a job draws it up, since only a node knows its own machine and stack."""
@@ -141,7 +142,7 @@ class _Order:
             conf = driver.load_config(results)
             with tracking.opened(conf, self.request) as now:
                 for point in {point.line: point for point in points}.values():
-                    now.resolve(str(point), self.request.repo, self.request.build)
+                    now.resolve(str(point), self.request.repo, self.request.build, refresh=False)
                 now.named.update(points)
                 yield conf, now
 

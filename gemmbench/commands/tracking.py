@@ -86,7 +86,8 @@ def build_ahead(now: session.Session, wanted: dict[Point, list[Case]]) -> None:
     if gpu is None or any(suite.kernels_file for suite in now.suites):
         return
     for point, cases in wanted.items():
-        if point.line in ("cutlass", "cutlass@") and cases and now.device_of(point.line) == "cuda":
+        is_cutlass = now.catalog.library(point.line) == "cutlass"
+        if is_cutlass and cases and now.device_of(point.line) == "cuda":
             try:
                 builds += ahead.builds_for(cases, now.stack(point), gpu.arch)
             except Unavailable:

@@ -1,0 +1,92 @@
+"""What a night reports, when an acceptance covers it, and the night's verdict."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gemmbench.stacks.lines import Point
+
+# Worst first.
+STATES = ("confirmed", "unconfirmed", "accepted", "refuted", "fixed")
+_ERROR_GROWTH = 1.5
+
+
+@dataclass(frozen=True)
+class Alarm:
+    id: str
+    machine: str
+    line: str
+    kernel: str
+    change: str  # broke, less accurate or slower
+    # A step in history, creep since the pinned point, an update, or an accepted alarm that grew.
+    cause: Literal["point", "pin", "stack", "growth"]
+    since: str | None  # the point or stack that it is held against
+    at: str
+    newest: str  # the last point at which it was seen
+    errors: dict[str, float | None]  # there, by problem. None for a crash
+    sentence: str
+    state: str = "unconfirmed"
+    note: str = ""
+    culprit: str = ""
+
+    @property
+    def of_speed(self) -> bool:
+        return self.change == "slower"
+
+    @property
+    def cases(self) -> set[tuple[str, str, bool]]:
+        return {(self.kernel, problem, self.of_speed) for problem in self.errors}
+
+
+def alarm_id(*parts: str) -> str:
+    return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+
+def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point]) -> Alarm | None:
+    """A finding stays accepted when its id moves: on a new stack, or as a gap is filled."""
+
+    def covers(old: Alarm) -> bool:
+        kinds = {(a.machine, a.line, a.kernel, a.change, a.cause) for a in (old, alarm)}
+        if len(kinds) > 1 or alarm.cause != "point":
+            return False
+        if old.since is None and alarm.since is None:
+            return True
+        first, now, last = (points.get(name or "") for name in (old.since, alarm.at, old.at))
+        return bool(now and last and now <= last and (first < now if first else now == last))
+
+    matches = [old for old in accepted if old.id == alarm.id or covers(old)]
+    return min(matches, key=lambda old: old.id != alarm.id, default=None)
+
+
+def growth(accepted: Alarm, alarm: Alarm) -> str:
+    """How it has spread or become less accurate, if it has. Speed needs measuring, to tell."""
+    if spread := [problem for problem in alarm.errors if problem not in accepted.errors]:
+        return f"it now also shows at {', '.join(spread[:3])}"
+    for problem, now in () if alarm.of_speed else alarm.errors.items():
+        then = accepted.errors[problem]
+        if then is not None and now is None:
+            return f"it now crashes at {problem}"
+        if then is not None and now is not None and now > _ERROR_GROWTH * then:
+            return f"its relative error went from {then:.2g} to {now:.2g} at {problem}"
+    return ""
+
+
+@dataclass
+class Night:
+    measured: list[Point] = field(default_factory=list)
+    not_measured: dict[Point, str] = field(default_factory=dict)
+    postponed: int = 0
+    alarms: list[Alarm] = field(default_factory=list)
+    # What keeps the night from passing, and what is only worth knowing.
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def alarms_in(self, state: str) -> list[Alarm]:
+        return [alarm for alarm in self.alarms if alarm.state == state]
+
+    @property
+    def verdict(self) -> Literal["safe", "regressed", "inconclusive"]:
+        if self.alarms_in("confirmed"):
+            return "regressed"
+        return "inconclusive" if self.doubts or self.alarms_in("unconfirmed") else "safe"
