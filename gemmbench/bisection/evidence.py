@@ -13,7 +13,7 @@ from gemmbench.commands.context import Context
 from gemmbench.errors import Unsupported, UsageError
 from gemmbench.files import require_writable, write_json, write_text
 from gemmbench.kernels import tiles
-from gemmbench.kernels.standalone import standalone
+from gemmbench.kernels.standalone import Standalone, standalone
 from gemmbench.measure import ahead
 from gemmbench.measure.client import Options, Worker
 from gemmbench.measure.record import Case
@@ -114,23 +114,14 @@ def _reproduction(folder: Path, result: Result, context: Context, options: Optio
             shutil.copyfile(options.kernels_file, folder / "kernels.py")
             parts.append("`kernels.py` is a copy of the kernels file.")
         return [*parts, markdown.block(_command(result, context, options, case), "sh")]
-    template = string.Template(Path(__file__).with_name("reproduce.py.in").read_text())
-
-    def write_script(seconds_limit: float | None) -> None:
-        error_limit = None if followed.of_speed else followed.error_limit
-        limits = {"error_limit": error_limit, "seconds_limit": seconds_limit}
-        text = template.substitute(
-            code=script.code, **{k: v and f"{v:.3g}" for k, v in limits.items()}
-        )
-        for name, content in {"reproduce.py": text, **script.files}.items():
-            write_text(folder / name, content)
-
     # The script has a clock of its own, so its limit comes from what it reads on each side.
-    write_script(1.0 if followed.of_speed else None)
+    write_script(
+        folder, script, *((None, 1.0) if followed.of_speed else (followed.error_limit, None))
+    )
     outputs = [_run_script(folder, case, side, options) for side in sides]
     times = [float(found[1]) for text in outputs if (found := re.search(r"(\S+) us a call", text))]
     if len(times) == len(sides):
-        write_script(math.sqrt(math.prod(times)) / 1e6)
+        write_script(folder, script, None, math.sqrt(math.prod(times)) / 1e6)
         outputs = [_run_script(folder, case, side, options) for side in sides]
     needs = " It builds against `CUTLASS_DIR`, or a CUTLASS folder given as its argument."
     parts.append(
@@ -139,6 +130,16 @@ def _reproduction(folder: Path, result: Result, context: Context, options: Optio
     for side, text in zip(sides, outputs, strict=True):
         parts += [f"On {markdown.code(side.name)} it printed:", markdown.block(text[-1000:])]
     return parts
+
+
+def write_script(
+    folder: Path, script: Standalone, error_limit: float | None, seconds_limit: float | None
+) -> None:
+    template = string.Template(Path(__file__).with_name("reproduce.py.in").read_text())
+    limits = {"error_limit": error_limit, "seconds_limit": seconds_limit}
+    text = template.substitute(code=script.code, **{k: v and f"{v:.3g}" for k, v in limits.items()})
+    for name, content in {"reproduce.py": text, **script.files}.items():
+        write_text(folder / name, content)
 
 
 def _build(case: Case, side: Loaded) -> Build | None:

@@ -1,0 +1,41 @@
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gemmbench.verdicts.search import bracket, likely_points, next_point, steps_left
+
+
+def searched(truth):
+    marks = {0: "good", len(truth) - 1: "bad"}
+    while (index := next_point(marks)) is not None:
+        assert index not in marks and index == likely_points(marks, 3)[0]
+        marks[index] = truth[index]
+    return marks
+
+
+@given(st.integers(1, 600), st.integers(1, 600))
+def test_it_halves_the_range_and_knows_how_long_that_takes(good, bad):
+    marks = searched(["good"] * good + ["bad"] * bad)
+    promised = steps_left({0: "good", good + bad - 1: "bad"})
+    assert bracket(marks) == (good - 1, good)
+    assert len(marks) - 2 <= promised == math.ceil(math.log2(good + bad - 1))
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.sets(st.integers(1, 78)))
+def test_points_that_cannot_tell_leave_the_narrowest_range(good, bad, broken):
+    truth = ["good"] * good + ["bad"] * bad
+    truth[1:-1] = ["unknown" if i in broken else truth[i] for i in range(1, len(truth) - 1)]
+    assert bracket(searched(truth)) == bracket(dict(enumerate(truth)))
+
+
+@given(st.lists(st.sampled_from(["good", "bad", "unknown"]), max_size=60))
+def test_a_fault_that_comes_and_goes_still_ends_at_a_real_boundary(middle):
+    truth = ["good", *middle, "bad"]
+    first, last = bracket(searched(truth))
+    assert truth[first : last + 1] == ["good", *["unknown"] * (last - first - 1), "bad"]
+
+
+def test_a_long_broken_stretch_beside_the_boundary_is_not_walked_through():
+    truth = ["good"] * 300 + ["unknown"] * 400 + ["good"] * 100 + ["bad"] * 200
+    assert len(searched(truth)) < 20

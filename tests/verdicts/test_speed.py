@@ -1,0 +1,80 @@
+"""The whole procedure, on seeded noise with drift, outliers, and a bias in each process."""
+
+import math
+import random
+from collections import Counter
+
+import pytest
+
+from gemmbench.measure.statistics import student_tail
+from gemmbench.verdicts.speed import Standard, is_open, is_settled, speed_of
+
+GPU = Standard.of("cuda", None, 300)
+
+
+def one_run(draw, standard, ratio, noise, bias):
+    factors, samples, clock = (1, ratio * math.exp(draw.gauss(0, bias))), ([], []), 1.0
+    while len(samples[0]) < 80:
+        seconds = ([], [])
+        for side in (0, 1, 1, 0) if len(samples[0]) % 2 else (1, 0, 0, 1):
+            clock *= 1.001  # 14% over a few dozen rounds
+            spike = draw.uniform(1.2, 5) if draw.random() < 0.08 else 1
+            seconds[side].append(factors[side] * clock * spike * math.exp(draw.gauss(0, noise)))
+        for kept, two in zip(samples, seconds, strict=True):
+            kept.append(min(two))
+        if len(samples[0]) >= standard.fewest_rounds and is_settled(
+            standard.run(*samples), standard
+        ):
+            break
+    return standard.run(*samples)
+
+
+def verdicts(count, ratio, standard=GPU, noise=0.004, bias=0.003, **disturbed):
+    draw, found = random.Random(0), []
+    for _ in range(count):
+        runs = []
+        while not runs or is_open(runs, standard):
+            runs.append(one_run(draw, standard, ratio, noise, bias)._replace(**disturbed))
+        found.append(speed_of(runs, standard))
+    return found
+
+
+def tally(*arguments, **options):
+    return Counter(speed.change for speed in verdicts(*arguments, **options))
+
+
+@pytest.mark.parametrize("bias", [0.003, 0.012])
+def test_a_stack_against_itself_is_never_worse(bias):
+    counts = tally(600, 1.0, bias=bias)
+    assert counts["worse"] == 0
+    assert counts["unclear"] <= 12
+
+
+def test_three_percent_is_caught_and_one_percent_is_not():
+    assert tally(100, 1.03)["worse"] >= 98
+    assert tally(100, 1.01)["same"] == 100
+    assert tally(20, 1 / 1.05)["better"] == 20
+
+
+def test_a_cpu_raises_its_threshold_with_its_noise():
+    noisy = {"standard": Standard.of("cpu", None, 10), "noise": 0.15, "bias": 0.04}
+    same = verdicts(100, 1.0, **noisy)
+    assert {speed.change for speed in same} == {"same"}
+    assert 0.10 < max(speed.threshold for speed in same) <= 0.25
+    assert tally(50, 1.5, **noisy)["worse"] == 50
+
+
+def test_too_much_noise_is_unclear_with_its_reason():
+    (speed,) = verdicts(1, 1.0, noise=0.3, throttled="the GPU was throttled by heat")
+    assert speed.change == "unclear"
+    assert "scatter" in speed.reason and "heat" in speed.reason
+
+
+def test_a_shared_gpu_clears_nothing_however_steady():
+    (speed,) = verdicts(1, 1.0, crowded="another process")
+    assert (speed.change, speed.reason) == ("unclear", "another process")
+
+
+@pytest.mark.parametrize(("t", "freedom"), [(12.706, 1), (4.303, 2), (3.182, 3), (2.571, 5)])
+def test_the_tail_of_students_t_matches_its_table(t, freedom):
+    assert student_tail(t, freedom) == pytest.approx(0.025, abs=1e-4)
