@@ -131,17 +131,16 @@ def _point_of(row: dict[str, Any]) -> Point:
 
 
 class _Parser:
-    """Lets measurements share what they repeat, which is most of a long history's memory."""
+    """Lets measurements share what they repeat, to keep a long history in memory."""
 
     def __init__(self) -> None:
-        self._decode = json.JSONDecoder(parse_float=functools.cache(float)).decode
         self._place: tuple[object, Place] | None = None
         self._stack: dict[str, Any] = {}
         self._latest: dict[tuple[str, str], Measurement] = {}
 
     def parse(self, text: str) -> Stored | None:
         try:
-            row = self._decode(text)
+            row = json.loads(text)
             for name in _WORDS:
                 row[name] = sys.intern(row.get(name, ""))  # which refuses all but text
             measurement = Measurement(**{name: row[name] for name in _FIELDS if name in row})

@@ -2,7 +2,7 @@
 
 const NOT_FINITE = 1e30; // stands for NaN and infinity
 const MANY_POINTS = 40; // beyond this, markers and error bars would hide the line
-const MOST_TICKS = 9;
+const TICK_CHARACTERS = 42; // that fit under a graph
 // Told apart by shape as well as by colour.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b88400", "#56a0d3", "#8064c9", "#7f7f7f"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "hexagon", "x"];
@@ -35,11 +35,13 @@ function plot(element, traces, { xaxis, yaxis, ...layout }) {
 }
 
 function pointAxis(points) {
-  const stride = Math.ceil(points.length / (points.length > MANY_POINTS ? 4 : MOST_TICKS));
+  const longest = Math.max(...points.map(([name]) => name.length));
+  const stride = Math.ceil((points.length * longest) / TICK_CHARACTERS);
   const tickvals = [...points.keys()].filter((index) => (points.length - 1 - index) % stride === 0);
   const margin = Math.max(0.4, points.length / 50);
   const range = [-margin, points.length - 1 + margin];
-  return { tickvals, ticktext: tickvals.map((index) => asText(points[index][0])), range, showgrid: false };
+  const ticktext = tickvals.map((index) => asText(points[index][0]));
+  return { tickvals, ticktext, range, showgrid: false, ticks: "outside", ticklabeloverflow: "allow" };
 }
 
 // Whole decades, so that a steady error is not blown up into a trend.
