@@ -64,7 +64,8 @@ class Change:
 
     def finding(self) -> dict[str, Any]:
         curve, (before, after) = self.curve, self.values(self.largest)
-        name = (curve.machine, curve_id(curve.stack), self.kernel, self.kind, str(self.after))
+        kind = self.kind.removeprefix("perhaps ")  # so that it keeps its id once it is borne out
+        name = (curve.machine, curve_id(curve.stack), self.kernel, kind, str(self.after))
         points = {"last_good": self.before, "first_bad": self.after, "fixed_in": self.fixed_in}
         return {
             "id": hashlib.sha256(" ".join(name).encode(errors="replace")).hexdigest()[:12],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gemmbench.measure.record import Measurement
 from gemmbench.measure.statistics import Estimate
+from gemmbench.stacks.lines import Point
 from gemmbench.verdicts.history import Series
 from gemmbench.verdicts.steps import Found, Step, neighbour_steps
 
@@ -34,6 +35,7 @@ class _Blurred(NamedTuple):
 
     choices: list[Found]
     cut: "Cut"
+    fixes: list[Point]  # where noise allows its fix to be
 
 
 def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
@@ -56,14 +58,21 @@ def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
 
 def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
     """Puts each step at the point that most of the kernel's problems agree on."""
-    allowed = Counter((one.kind, one.after) for step in blurred for one in step.choices)
-    likeliest = Counter((step.choices[0].kind, step.choices[0].after) for step in blurred)
+    ballots = [(step.choices[0].kind, [one.after for one in step.choices]) for step in blurred]
+    ballots += [("fixed", step.fixes) for step in blurred if step.fixes]
+    allowed = Counter((kind, point) for kind, points in ballots for point in points)
+    likeliest = Counter((kind, points[0]) for kind, points in ballots)
 
-    def support(one: Found) -> tuple[object, ...]:
-        return allowed[one.kind, one.after], likeliest[one.kind, one.after], one.after
+    def agreed(kind: str, points: Iterable[Point]) -> Point:
+        """A tie goes to the shorter slowdown, since an outlier can only lengthen one."""
+        ordered = sorted(points, reverse=kind == "slower")
+        return max(ordered, key=lambda point: (allowed[kind, point], likeliest[kind, point]))
 
     for step in blurred:
-        found = max(step.choices, key=support)
+        choices = {one.after: one for one in step.choices}
+        found = choices[agreed(step.choices[0].kind, choices)]
+        if step.fixes:
+            found = found._replace(step=found.step._replace(fixed_in=agreed("fixed", step.fixes)))
         alone = step.cut.lone and allowed[found.kind, found.after] == 1
         precedents = (size > _PRECEDENT_SHARE * abs(step.cut.size) for size in outliers)
         if not alone or sum(precedents) < _PRECEDENTS:
@@ -82,17 +91,17 @@ def comparable_times(first: Measurement, second: Measurement) -> tuple[Estimate,
 def _level_steps(series: Series, cuts: list["Cut"]) -> Iterator[_Blurred]:
     for index, cut in enumerate(cuts):
         then, now = series[cut.before][1], series[cut.after][1]
-        kind, fixed_in = "faster", None
+        kind, fixes = "faster", []
         if _slower(then, now, intervals=False):
-            fixes = (c.at for c in cuts[index + 1 :] if _recovered(then, now, series[c.after][1]))
-            kind, fixed_in = "slower", next((series[at][0] for at in fixes), None)
+            later = (c for c in cuts[index + 1 :] if _recovered(then, now, series[c.after][1]))
+            kind, fixes = "slower", [series[at][0] for at in next((c.places for c in later), [])]
         elif not _slower(now, then, intervals=False):
             continue
         choices = []
         for at in cut.places:
             (before, old), (after, new) = series[at - 1], series[at]
-            choices.append(Found(kind, before, after, Step(old, new, fixed_in, (then, now))))
-        yield _Blurred(choices, cut)
+            choices.append(Found(kind, before, after, Step(old, new, typical=(then, now))))
+        yield _Blurred(choices, cut, fixes)
 
 
 def _figure(m: Measurement) -> float:

@@ -156,14 +156,15 @@ def test_a_long_line_tells_steps_from_outliers(factors, expected):
 
 def test_a_second_shape_bears_out_a_step_at_the_newest_point():
     factors = {199: 1.2, 50: 1.3, 90: 1.3}
-    history = commits(factors) + commits({199: 1.2}, problem="1x2x3")
-    assert positions(*history) == [("slower", 199, None)]
+    (doubted,) = changes(*commits(factors))
+    (sure,) = changes(*commits(factors), *commits({199: 1.2}, problem="1x2x3"))
+    assert (doubted.kind, sure.kind, sure.after) == ("perhaps slower", "slower", commit(199))
+    assert doubted.finding()["id"] == sure.finding()["id"]
 
 
-def test_an_outlier_just_before_a_step_does_not_split_its_shapes():
-    step = {range(100, 200): 1.3}
-    history = commits(step | {99: 1.3}) + commits(step, problem="1x2x3")
-    assert positions(*history) == [("slower", 100, None)]
+def test_an_outlier_beside_a_step_does_not_split_its_shapes():
+    history = commits({range(99, 151): 1.3}) + commits({range(100, 150): 1.3}, problem="1x2x3")
+    assert positions(*history) == [("slower", 100, 150), ("faster", 150, None)]
 
 
 def test_a_step_is_sized_by_the_levels_and_not_by_a_spoiled_neighbour():
