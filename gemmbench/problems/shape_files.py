@@ -17,9 +17,11 @@ from gemmbench.errors import UsageError, suggest
 from gemmbench.problems import hub, models, shape_tables, traces
 from gemmbench.problems.problem import Problem, Shape
 
-MOST_SHAPES, LARGEST_FILE, LARGEST_TRACE = 10_000, 2**23, 2**30
+MOST_SHAPES, MOST_LINES = 10_000, 100_000
+LARGEST_FILE, LARGEST_TRACE = 2**23, 2**30
 # A step of decoding and a prompt. A CPU would take minutes over each of a prompt's products.
 DEFAULT_TOKENS = {"cuda": (16, 2048), "cpu": (16,)}
+_TOO_MANY = f"there are more shapes than the limit, {MOST_SHAPES:,}."
 _SEPARATORS = r"[,;\s]+"
 _FIRST_BYTES, _CHUNK_BYTES = 4096, 2**24
 
@@ -67,7 +69,7 @@ class Workload:
             self._problems[problem] = None
             added += 1
             if len(self._problems) > MOST_SHAPES:
-                raise UsageError(f"there are more shapes than the limit, {MOST_SHAPES:,}.")
+                raise UsageError(_TOO_MANY)
         return added
 
     def _read_file(self, path: Path, name: str) -> None:
@@ -79,6 +81,8 @@ class Workload:
         else:
             unfenced = re.sub(r"^```.*", "", text, flags=re.MULTILINE)  # as pasted from Markdown
             lines = list(io.StringIO(unfenced, newline=None))
+            if len(lines) > MOST_LINES:
+                raise UsageError(f"it has more lines than the limit, {MOST_LINES:,}.")
             header = shape_tables.find_header(lines)
             added = self._add(
                 shape_tables.table_problems(lines, header) if header else _listed(lines)
@@ -146,13 +150,20 @@ def _not_found(item: str, path: Path) -> str:
 
 def _parse_line(line: str) -> list[Problem]:
     bare = re.sub(r"[\"'\[\]]", "", " ".join(line.split()))
-    if re.fullmatch(r"\(? ?[0-9.]+([,; ]+[0-9.]+){2,}[,; )]*", bare):
+    if re.fullmatch(r"\(? ?[0-9.]+([,; ]+[0-9.]+){2,}[,; )]*", bare[:200]):
         raise UsageError(
             f"{bare[:40]!r} does not say which size is which. "
             "Write MxNxK, or in a file put a header of M, N and K above the rows."
         )
-    words = re.split(_SEPARATORS, re.sub(r" ?([xX×*]) ?", r"\1", bare))
-    return [Problem.parse(word[:100]) for word in words if word]
+    words = re.split(_SEPARATORS, re.sub(r" (?=[xX×*])|(?<=[xX×*]) ", "", bare))
+    return [Problem.parse(word[:100]) for word in _within_limit(words)]
+
+
+def _within_limit(words: list[str]) -> list[str]:
+    distinct = list(dict.fromkeys(filter(None, words)))
+    if len(distinct) > MOST_SHAPES:
+        raise UsageError(_TOO_MANY)
+    return distinct
 
 
 def _listed(lines: list[str]) -> Iterator[Problem]:

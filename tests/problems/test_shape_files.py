@@ -85,6 +85,8 @@ def test_the_limits_hold_for_shapes_and_for_what_a_gzip_file_unpacks_to(tmp_path
     assert len(read(tmp_path, table)) == MOST_SHAPES
     with pytest.raises(UsageError, match="more shapes than the limit"):
         read(tmp_path, table + "1,2,3\n")
+    with pytest.raises(UsageError, match="more lines than the limit"):
+        read(tmp_path, "1x1x1\n" * (shape_files.MOST_LINES + 1))
     monkeypatch.setattr(shape_files, "LARGEST_TRACE", 2**20)
     with pytest.raises(UsageError, match="over the limit"):
         read(tmp_path, gzip.compress(b"{" + b" " * 2**21), "trace.json.gz")
