@@ -65,11 +65,7 @@ def nightly(
             _commit(now.results, night)
         try:
             write_site(conf, store.read_all(now.results), output)
-            if any(Path(reports).iterdir()):
-                shutil.copytree(reports, output / _REPORTS, dirs_exist_ok=True)
-                night.notes.append(
-                    f"Reports to send upstream are in the site's {_REPORTS}/ folder."
-                )
+            _add_reports(Path(reports), output, night)
         finally:  # a full disk must not hide a regression
             _tell(night, summary, request.json)
     return _EXIT_CODES[night.verdict]
@@ -108,6 +104,13 @@ def _commit(results: Path, night: Night) -> None:
             night.notes.append(done)
     except GitError as error:
         night.doubts.append(f"The results are stored, but git would not commit them: {error}")
+
+
+def _add_reports(reports: Path, output: Path, night: Night) -> None:
+    for alarm in night.alarms:
+        if (reports / alarm.id).is_dir():
+            shutil.copytree(reports / alarm.id, output / _REPORTS / alarm.id, dirs_exist_ok=True)
+            night.notes.append(f"A report to send upstream is in the site's {_REPORTS}/{alarm.id}.")
 
 
 def _tell(night: Night, summary: Path | None, json: Path | None) -> None:

@@ -17,8 +17,7 @@ from gemmbench.stacks.lines import Point
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.suite import matching
 
-_SUITE = """import gemmbench
-
+_SUITE = """
 suite = gemmbench.Suite({kernels!r}, gpu_shapes={shapes!r}, cpu_shapes={shapes!r})
 globals().update(suite.benchmarks())
 """
@@ -37,18 +36,34 @@ class Plan(NamedTuple):
 def opened(conf: Any, request: Request) -> Iterator[session.Session]:
     with tempfile.TemporaryDirectory() as scratch:
         if request.kernels_file or request.problems or not conf.benchmark_dir:
-            conf.benchmark_dir = str(_write_suite(Path(scratch, "benchmarks"), request))
+            files = _kernels_files(conf, request)
+            conf.benchmark_dir = str(_write_suite(Path(scratch, "benchmarks"), files, request))
         now = session.for_config(conf)
         now.device, now.timeout = request.device or now.device, request.timeout
         yield now
 
 
-def _write_suite(folder: Path, request: Request) -> Path:
+def _kernels_files(conf: Any, request: Request) -> list[Path | None]:
+    """--shapes alone keeps the suite's kernels. None stands for the built-in ones."""
+    if request.kernels_file or not (conf.benchmark_dir and Path(conf.benchmark_dir).is_dir()):
+        return [request.kernels_file]
+    own = session.for_config(conf)
+    try:
+        suites = own.suites
+    except UsageError:  # its kernels may import what only a repository's commits have
+        own.catalog.choose(request.repo, request.build)
+        for line in own.commit_lines:
+            own.resolve(line)
+        suites = own.suites
+    return list(dict.fromkeys(suite.kernels_file for suite in suites)) or [None]
+
+
+def _write_suite(folder: Path, files: list[Path | None], request: Request) -> Path:
     folder.mkdir()
     (folder / "__init__.py").touch()
-    kernels = request.kernels_file and str(request.kernels_file)
-    text = _SUITE.format(kernels=kernels, shapes=list(map(str, request.problems)))
-    (folder / "gemm.py").write_text(text, encoding="utf-8")
+    shapes = list(map(str, request.problems))
+    suites = (_SUITE.format(kernels=file and str(file), shapes=shapes) for file in files)
+    (folder / "gemm.py").write_text("".join(["import gemmbench\n", *suites]), encoding="utf-8")
     return folder
 
 

@@ -56,7 +56,7 @@ def test_three_nights_quiet_then_a_planted_regression_then_accepted(cli):
 
     cli.write("asv.conf.json", config(accepted={alarm["id"]: "bfloat16 is enough here"}))
     head = repo.git("rev-parse", "HEAD")
-    accepted = night(cli)
+    accepted = night(cli, "--shapes", "32x32x32")  # which keeps the suite's kernels
     assert accepted.returncode == 0, accepted.output
     assert "bfloat16 is enough here" in accepted.stdout and not accepted.report["measured"]
     assert repo.git("rev-parse", "HEAD") == head

@@ -97,3 +97,9 @@ def test_prepare_fills_a_cache_for_a_host_with_another_python(cli):
     assert [path.name[:17] for path in (cli.folder / "carried/wheels").iterdir()] == [
         "numpy-2.2.6-cp313"
     ]
+
+
+def test_spreading_with_no_gpu_or_in_two_ways_is_refused(cli):
+    done = cli("track", "--all-gpus", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 3 and "needs an NVIDIA GPU" in done.stderr
+    assert cli("track", "--all-gpus", "--slurm").returncode == 2
