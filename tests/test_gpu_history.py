@@ -27,7 +27,8 @@ from gemmbench.kernels.cuda.library import _Call
 from gemmbench.kernels.cutlass.packing import pack_plain
 
 builder = "include/cutlass/gemm/collective/builders/sm90_gmma_builder.inl"
-OWN_SCHEDULES = "CooperativeMixedInput" in pathlib.Path(os.environ["CUTLASS_DIR"], builder).read_text()
+text = pathlib.Path(os.environ["CUTLASS_DIR"], builder).read_text()
+OWN_SCHEDULES = "CooperativeMixedInput" in text
 
 @gemmbench.kernel(
     dtype="bfloat16", weights="int4", scale_dtype="float32", b_layout="column",

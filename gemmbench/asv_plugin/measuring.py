@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
@@ -10,7 +11,7 @@ from typing import Any
 
 from asv.console import log
 from asv.results import Results
-from asv.runner import skip_benchmarks
+from asv.runner import BenchmarkResult, skip_benchmarks
 
 from gemmbench import store
 from gemmbench.asv_plugin.benchmarks import MEASUREMENTS_VARIABLE, SERIES, class_name
@@ -69,12 +70,16 @@ def run_point(
     for note in skip_notes(fresh):
         log.info(note)
     kernels = {class_name(spec.name) for suite in session.suites for spec in suite.specs}
+    narrowed = _narrowed(benchmarks, measurements, kernels, results)
+    if session.wanted is not None:
+        _add_without_forking(narrowed, measurements, kernels, results)
+        if not narrowed:
+            return results
     with tempfile.TemporaryDirectory() as scratch:
         handed = Path(scratch, "measurements.json")
         handed.write_text(json.dumps(list(map(asdict, measurements))))
         env.variables[MEASUREMENTS_VARIABLE] = str(handed)
         try:
-            narrowed = _narrowed(benchmarks, measurements, kernels, results)
             return asv_run(narrowed, env, results=results, **options)
         finally:
             env.variables.clear()
@@ -139,3 +144,27 @@ def _narrowed(
             stored = itertools.chain(*results.get_result_params(name))
             narrowed[name] = {**benchmark, "params": [list(dict.fromkeys([*problems, *stored]))]}
     return narrowed
+
+
+def _add_without_forking(
+    benchmarks: Any, measurements: list[Measurement], kernels: set[str], results: Any
+) -> None:
+    """Gives asv what its benchmarks would read, and removes them. A fork for each would cost as
+    much as measuring did, and `track` shows none of asv's output."""
+    by_name = {(class_name(m.kernel), repr(m.problem)): m for m in measurements}
+    for name, benchmark in list(benchmarks.items()):
+        kernel, series = f".{name}".split(".")[-2:]
+        if kernel not in kernels or series not in SERIES:
+            continue
+        chosen, problems = benchmarks.benchmark_selection[name], benchmark["params"][0]
+        columns: list[tuple[Any, Any, Any]] = [(math.nan, None, None)] * len(problems)
+        for index in chosen:
+            measurement = by_name[kernel, problems[index]]
+            figure = None if measurement.status == "crashed" else SERIES[series].figure(measurement)
+            samples = figure["samples"] if isinstance(figure, dict) else figure
+            columns[index] = (
+                (True, samples, 1) if isinstance(samples, list) else (figure, None, None)
+            )
+        result = BenchmarkResult(*map(list, zip(*columns, strict=True)), 0, "", None)
+        results.add_result(benchmark, result, selected_idx=chosen)
+        del benchmarks[name]

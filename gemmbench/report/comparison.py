@@ -111,6 +111,8 @@ def sentence(row: Row, others: int = 0) -> str:
         states, details = ["ran only on the old stack"], [f"{row.new.reason}."]
     elif row.accuracy.change == "worse" and row.new.wrong:
         states.append("now crashes" if row.new.status == "crashed" else f"is now wrong ({errors})")
+    elif row.accuracy.change == "better" and row.old.wrong:
+        states.append(f"is now right ({errors})")
     elif row.accuracy.change == "unclear":
         states.append("is WRONG")
     elif row.accuracy.change != "same":

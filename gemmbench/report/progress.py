@@ -9,7 +9,7 @@ _LOG_EVERY_SECONDS = 15
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
 
 
 class Progress:
@@ -21,12 +21,14 @@ class Progress:
     def __enter__(self) -> "Progress":
         if self._total and sys.stderr.isatty():
             self._draw("")
-        elif self._total:
+        elif self._total > 1:
             say(f"{self._title}: {self._total} to do")
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._total:
+        if self._total == 1 and time.monotonic() - self._began < _LOG_EVERY_SECONDS:
+            print("\r\033[K" * sys.stderr.isatty(), end="", file=sys.stderr)  # not worth a line
+        elif self._total:
             erase = "\r\033[K" if sys.stderr.isatty() else ""
             say(f"{erase}{self._count} in {time.monotonic() - self._began:.1f} s")
 

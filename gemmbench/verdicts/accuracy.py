@@ -37,11 +37,11 @@ def accuracy_of(old: Measurement, new: Measurement) -> Accuracy:
     if old.status == "skipped":
         if new.as_intended:
             return Accuracy("skipped", f"only the new stack runs it: {old.reason}")
-        return Accuracy("unclear", f"It is wrong, and the old stack does not run it. {new.reason}")
+        return Accuracy("unclear", f"The old stack does not run it. {new.reason}")
     if old.as_intended and not new.as_intended:
         return Accuracy("worse", new.reason)
     if new.as_intended and not old.as_intended:
-        return Accuracy("better", f"It was wrong. {old.reason}")
+        return Accuracy("better", f"The fault was this: {old.reason}")
     if not new.as_intended:
         return _wrong_on_both(old, new)
     if old.status != new.status:

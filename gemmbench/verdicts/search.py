@@ -3,12 +3,12 @@
 Points are numbered from 0. "Good" means like the first, and "bad" like the last.
 """
 
-import itertools
 from collections.abc import Mapping
 from typing import Literal
 
 Mark = Literal["good", "bad", "unknown"]
 Marks = Mapping[int, Mark]
+_LONGEST_STRETCH_BITS = 20
 
 
 def bracket(marks: Marks) -> tuple[int, int]:
@@ -20,14 +20,17 @@ def bracket(marks: Marks) -> tuple[int, int]:
 def next_point(marks: Marks) -> int | None:
     """None once every point inside the bracket has been tried."""
     good, bad = bracket(marks)
-    tried = sorted(index for index in marks if good <= index <= bad)
-    gaps = [(left, right) for left, right in itertools.pairwise(tried) if right - left > 1]
-    # Points that cannot tell come in stretches, so a gap between two of them is tried last.
-    outer = [gap for gap in gaps if good in gap or bad in gap]
-    if not gaps:
-        return None
-    left, right = max(outer or gaps, key=lambda gap: gap[1] - gap[0])
-    return (left + right) // 2
+    unknown = [index for index in marks if good < index < bad]
+    # Points that cannot tell come in stretches, and each one met suggests a longer stretch.
+    stretch = 2 ** min(len(unknown) - 1, _LONGEST_STRETCH_BITS)
+
+    def worth(index: int) -> float:
+        """The points that it is sure to rule out, by the chance that it can tell."""
+        distance = min((abs(index - other) for other in unknown), default=None)
+        chance = 1 if distance is None else distance / (distance + stretch)
+        return min(index - good, bad - index) * chance
+
+    return max((i for i in range(good, bad) if i not in marks), key=worth, default=None)
 
 
 def steps_left(marks: Marks) -> int:

@@ -39,3 +39,10 @@ def test_a_fault_that_comes_and_goes_still_ends_at_a_real_boundary(middle):
 def test_a_long_broken_stretch_beside_the_boundary_is_not_walked_through():
     truth = ["good"] * 300 + ["unknown"] * 400 + ["good"] * 100 + ["bad"] * 200
     assert len(searched(truth)) < 20
+
+
+def test_a_few_scattered_broken_points_cost_about_one_step_each():
+    truth = ["good"] * 41 + ["bad"] * 23
+    for index in (15, 31, 32, 47):
+        truth[index] = "unknown"
+    assert len(searched(truth)) <= 2 + 6 + 4

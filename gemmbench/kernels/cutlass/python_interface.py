@@ -72,8 +72,10 @@ def _interface() -> Any:
 
 def _preference(tile: Any) -> tuple[object, ...]:
     schedules = str((tile.kernel_schedule, tile.epilogue_schedule, tile.tile_scheduler))
+    # Where it has this, it builds the tile divided by the cluster, even for Hopper.
+    built = getattr(tile, "blackwell_threadblock_shape", tile.threadblock_shape)
     return (
-        list(tile.threadblock_shape[:2]) != [128, 128],
+        list(built[:2]) != [128, 128],
         "StreamK" in schedules,
         -schedules.count("TmaWarpSpecializedCooperative"),
         list(tile.cluster_shape) != [2, 1, 1],
