@@ -76,6 +76,7 @@ def read_all(results: Path) -> History:
     gc.disable()  # it would walk millions of new objects again and again, and find no cycle
     try:
         files = [_read(path, parser) for path in sorted(results.glob("*/*.jsonl"))]
+        gc.freeze()
     finally:
         if collecting:
             gc.enable()

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gemmbench import store
+from gemmbench.measure.record import WORST_ERROR
 from gemmbench.report.site import write_site
 from gemmbench.stacks.lines import Point
 from tests.browser import CHROMIUM, DESKTOP, PHONE, chromium
@@ -125,6 +126,15 @@ def test_choosing_a_kernel_and_a_problem_draws_them_and_each_machine_apart(page,
     assert drawn == {"a": [1.024e-6], "b": [5.12e-7]}
 
 
+def test_figures_that_a_log_scale_cannot_hold_are_written_out(page, tmp_path):
+    crash = {"status": "crashed", "errors": {}, "samples": [], "control_samples": []}
+    history = [record(5, error=0), record(6, status="fail", error=WORST_ERROR), record(7, **crash)]
+    page.goto(site(tmp_path, history))
+    page.locator(".line .graphs").scroll_into_view_if_needed()
+    notes = page.locator(".line .plot").first.locator(".annotation-text")
+    expect(notes).to_have_text(["failed", "not finite", "exact"])
+
+
 def test_users_text_stays_text(page, tmp_path):
     text = "</script><a href='https://example.com'>\"mine\"</a><img src=x>"
     points = [Point("mine@", (i,), f"<b>{i}" * 10, text) for i in range(2)]
@@ -138,7 +148,7 @@ def test_users_text_stays_text(page, tmp_path):
     page.goto(site(tmp_path, history))
     page.locator(".finding summary").click()
     expect(page.locator(".sentence strong").first).to_have_text(text)
-    expect(page.locator(".finding .xtick").first).to_have_text("<b>0<b>0<b")
+    expect(page.locator(".finding .xtick text").first).to_have_text("<b>0<b>0<b")
     page.locator(".tradeoff").scroll_into_view_if_needed()
     expect(page.locator(".tradeoff .legendtext")).to_have_text(text)
     assert page.locator("img, b, svg a, a[href*='example.com']").count() == 0

@@ -5,6 +5,15 @@ async function unpack(text) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
+// A history's figures are stored as whole logarithms.
+function withFigures(series) {
+  const figure = (log, unit = 1) => (log === null ? null : log === "zero" ? 0 : Number((Math.exp(log / 20000) * unit).toPrecision(4)));
+  const plain = (column) => column.map((log) => figure(log));
+  const estimates = (column, unit) => column.map((logs) => logs && logs.map((log) => figure(log, unit)));
+  const { error, budget, time, ratio } = series;
+  return { ...series, error: plain(error), budget: plain(budget), time: estimates(time, 1e6), ratio: estimates(ratio, 1) };
+}
+
 // Lists the problems, and draws the chosen one now and whenever another is chosen.
 function offerProblems(panel, rows, draw) {
   const select = panel.querySelector("select");
@@ -27,7 +36,7 @@ async function showKernel(panel) {
   await offerProblems(panel, problems, (series) => {
     const controls = [...new Set(series.control.filter(Boolean))];
     panel.querySelector(".control").textContent = controls.join(" or ") || "the control";
-    return historyGraphs(panel.querySelectorAll(".plot"), points, series);
+    return historyGraphs(panel.querySelectorAll(".plot"), points, withFigures(series));
   });
 }
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import zlib
 from collections import Counter
 from typing import Any
@@ -10,6 +11,8 @@ from gemmbench.measure.record import Measurement
 from gemmbench.measure.statistics import Estimate
 from gemmbench.problems.problem import Problem
 from gemmbench.verdicts.history import Curve, Series
+
+_STEPS = 20_000  # to a factor of e, which keeps four digits. page.js undoes it
 
 
 def packed(value: Any) -> str:
@@ -33,10 +36,10 @@ def kernel_history(curve: Curve, kernel: str) -> list[dict[str, Any]]:
             "point": [order[point] for point, _ in series],
             "status": [m.status for m in ran],
             "control": [m.control for m in ran],
-            "error": [_rounded(m.error) for m in ran],
-            "budget": [_rounded(m.errors.get("budget")) for m in ran],
-            "time": [_estimate(m.time, 1e6) for m in ran],
-            "ratio": [_estimate(m.ratio, 1) for m in ran],
+            "error": [_logarithm(m.error) for m in ran],
+            "budget": [_logarithm(m.errors.get("budget")) for m in ran],
+            "time": [_estimate(m.time) for m in ran],
+            "ratio": [_estimate(m.ratio) for m in ran],
         }
 
     ran = {
@@ -59,7 +62,9 @@ def tradeoff(curves: list[Curve]) -> list[dict[str, Any]]:
     for (problem, kernel), (point, m) in sorted(newest.items()):
         if m.status == "pass" and m.error and (speed := m.tflops):
             row = {"kernel": kernel, "point": point, "claim": _short_claim(m.claim)}
-            rows.setdefault(problem, []).append(row | {"error": m.error, "tflops": _rounded(speed)})
+            rows.setdefault(problem, []).append(
+                row | {"error": m.error, "tflops": float(f"{speed:.4g}")}
+            )
     claims = Counter({problem: len({row["claim"] for row in rows[problem]}) for problem in rows})
     fullest_first = sorted(_usual_first(rows), key=lambda problem: -claims[problem])
     return [{"problem": p, "kernels": rows[p]} for p in fullest_first if len(rows[p]) > 1]
@@ -84,9 +89,12 @@ def _short_claim(claim: str) -> str:
     return claim.replace("float8_e4m3fn", "fp8") or "unstated"
 
 
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.4g}")
+def _logarithm(value: float | None) -> int | str | None:
+    """Whole numbers are several times quicker to write than floats, and pack smaller."""
+    if value is None:
+        return None
+    return round(_STEPS * math.log(value)) if value > 0 else "zero"
 
 
-def _estimate(estimate: Estimate | None, scale: float) -> list[float] | None:
-    return [float(f"{value * scale:.4g}") for value in estimate] if estimate else None
+def _estimate(estimate: Estimate | None) -> list[int] | None:
+    return [round(_STEPS * math.log(value)) for value in estimate] if estimate else None
