@@ -34,22 +34,33 @@ FROM_PACKAGES = {
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, since a new one costs seconds."""
     if not CHROMIUM:
         pytest.skip("needs chromium on PATH: run .ci/install-browser")
-    with chromium() as launched:
-        yield launched
+    with chromium() as browser:
+        yield browser.new_page(offline=True, viewport=DESKTOP)
 
 
 @pytest.fixture
-def page(browser):
-    context = browser.new_context(offline=True, viewport=DESKTOP)
-    opened, trouble = context.new_page(), []
-    opened.on("pageerror", lambda error: trouble.append(error.message))
-    # The page's own policy refuses every request, and a refusal is logged as an error.
-    opened.on("console", lambda line: line.type == "error" and trouble.append(line.text))
-    yield opened
-    context.close()
+def page(tab):
+    trouble = []
+
+    def crashed(error):
+        trouble.append(error.message)
+
+    def logged(line):
+        # The page's own policy refuses every request, and a refusal is logged as an error.
+        if line.type == "error":
+            trouble.append(line.text)
+
+    tab.on("pageerror", crashed)
+    tab.on("console", logged)
+    yield tab
+    tab.remove_listener("pageerror", crashed)
+    tab.remove_listener("console", logged)
+    tab.goto("about:blank")
+    tab.set_viewport_size(DESKTOP)
     assert trouble == []
 
 
@@ -113,8 +124,13 @@ def test_choosing_a_kernel_and_a_problem_draws_them_and_each_machine_apart(page,
         for kernel, problem, seconds in cases
     ]
     history += [record(6, kernel="broken", problem="8x8x8", seconds=1e-6, **WRONG)]
+    history += [record(5, error=0), record(6, status="fail", error=WORST_ERROR)]
+    history += [record(7, status="crashed", errors={}, samples=[], control_samples=[])]
     page.goto(site(tmp_path, [*history, record(7, kernel="b", machine="other")]))
     line = page.locator(".line", has_text="cutlass on gpu")
+    line.locator(".graphs").scroll_into_view_if_needed()
+    off_the_scale = line.locator(".plot").first.locator(".annotation-text")
+    expect(off_the_scale).to_have_text(["failed", "not finite", "exact"])
     line.get_by_role("button", name="b", exact=True).click()
     expect(line.locator(".controls strong")).to_have_text("b")
     assert traces(line.locator(".plot").nth(1))[0]["y"] == [2000, 2000]
@@ -124,15 +140,6 @@ def test_choosing_a_kernel_and_a_problem_draws_them_and_each_machine_apart(page,
     tradeoff.scroll_into_view_if_needed()
     drawn = {trace["name"]: trace["y"] for trace in traces(tradeoff.locator(".plot"))}
     assert drawn == {"a": [1.024e-6], "b": [5.12e-7]}
-
-
-def test_figures_that_a_log_scale_cannot_hold_are_written_out(page, tmp_path):
-    crash = {"status": "crashed", "errors": {}, "samples": [], "control_samples": []}
-    history = [record(5, error=0), record(6, status="fail", error=WORST_ERROR), record(7, **crash)]
-    page.goto(site(tmp_path, history))
-    page.locator(".line .graphs").scroll_into_view_if_needed()
-    notes = page.locator(".line .plot").first.locator(".annotation-text")
-    expect(notes).to_have_text(["failed", "not finite", "exact"])
 
 
 def test_users_text_stays_text(page, tmp_path):
@@ -170,7 +177,7 @@ def test_the_committed_numpy_line_has_its_speed_up_and_no_false_alarm(committed)
     assert "faster in numpy-2.3.0" in (committed / "index.html").read_text()
 
 
-def test_the_explorer_is_one_click_away_and_draws_a_graph(browser, committed):
+def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
     if not PACKAGES.is_dir():
         pytest.skip("needs the explorer's npm packages: run .ci/install-browser")
 
@@ -190,15 +197,14 @@ def test_the_explorer_is_one_click_away_and_draws_a_graph(browser, committed):
         else:
             route.fulfill(path=path, headers={"Access-Control-Allow-Origin": "*"})
 
-    with browser.new_context(offline=True, viewport=DESKTOP) as context:
-        context.route("**/*", answer)
-        page = context.new_page()
-        page.goto("http://localhost/index.html")
-        page.get_by_role("link", name="asv explorer").click()
-        page.locator("a[href$='numpy_strided.time_gemm']").first.click()
-        expect(page.locator("#main-graph canvas").first).to_be_visible()
-        drawn = page.wait_for_function(
-            "() => $('#main-graph').data('plot')?.getData().map(one => one.data).find(Boolean)"
-        ).json_value()
+    tab.route(re.compile("^http"), answer)
+    tab.goto("http://localhost/index.html")
+    tab.get_by_role("link", name="asv explorer").click()
+    tab.locator("a[href$='numpy_strided.time_gemm']").first.click()
+    drawn = tab.wait_for_function(
+        "() => $('#main-graph').data('plot')?.getData().map(one => one.data).find(Boolean)",
+        polling=200,
+    ).json_value()
+    expect(tab.locator("#main-graph canvas").first).to_be_visible()
     seconds = [value for _, value in drawn]
     assert len(seconds) == 7 and seconds[0] > 10 * seconds[-1]
