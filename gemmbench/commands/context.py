@@ -37,7 +37,9 @@ def context_of(request: Request) -> Context:
         config = driver.load_config(None)
         if not request.kernels_file:
             suites = session.for_config(config).suites
-            suite = next((s for s in suites if _has_a_match(s, request.match)), None)
+            # A -k that names only a shape of --shapes matches no suite's own cases.
+            first = suites[0] if suites else None
+            suite = next((s for s in suites if _has_a_match(s, request.match)), first)
             request = replace(request, kernels_file=suite.kernels_file if suite else None)
     catalog = Catalog(cache_dir("searches"), config and vars(config))
     catalog.choose(request.repo, request.build)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gemmbench import store
 from gemmbench.asv_plugin import driver, session
+from gemmbench.asv_plugin.session import Session
 from gemmbench.commands import tracking
 from gemmbench.commands.point_jobs import PointJobs, Pools
 from gemmbench.commands.publish import write_site
@@ -12,6 +13,7 @@ from gemmbench.errors import Unavailable
 from gemmbench.files import write_json
 from gemmbench.report import site, terminal, words
 from gemmbench.report.progress import say
+from gemmbench.stacks import git
 from gemmbench.stacks.stack import choose_device
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of
@@ -20,6 +22,8 @@ DEFAULT_RANGES = {
     "cuda": "cutlass-3.5.1..",
     "cpu": "numpy-2.1.3,numpy-2.2.6,numpy-2.3.0,numpy-2.3.5",
 }
+_RECENT_COMMITS = 10
+_FOR_OWN_KERNELS = {**DEFAULT_RANGES, "cuda": "triton-3.4.0.."}
 
 
 def track(
@@ -38,7 +42,7 @@ def track(
     if not on_cluster:
         require_device(device)
     with tracking.opened(conf, request) as now:
-        span = span or DEFAULT_RANGES[now.device or device]
+        span = span or _default_range(now, request, now.device or device)
         points = now.resolve(span, request.repo, request.build)
         if not points:
             raise Unavailable(f"{span} holds no release or commit that is known here")
@@ -117,3 +121,17 @@ def _report(
     if not measured:
         print("Nothing could be measured.")
     return bool(measured)
+
+
+def _default_range(now: Session, request: Request, device: str) -> str:
+    """For a suite's own kernels: its recent commits, or releases until it has two."""
+    if request.kernels_file or request.repo or not any(s.kernels_file for s in now.suites):
+        return DEFAULT_RANGES[device]
+    if (own := now.catalog.default) and not own.is_shallow:
+        recent = (f"HEAD~{back}" for back in range(_RECENT_COMMITS))
+        with_suite = [r for r in recent if git.maybe(Path(), "ls-tree", r, "asv.conf.json")]
+        if len(with_suite) > 1:
+            return ",".join(with_suite)
+    specs = [spec for suite in now.suites for spec in suite.specs]
+    uses_triton = any(spec.may_use("triton") for spec in specs)
+    return (_FOR_OWN_KERNELS if uses_triton else DEFAULT_RANGES)[device]

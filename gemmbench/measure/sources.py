@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from gemmbench.errors import UsageError
+from gemmbench.stacks import git
 
 _LIBRARIES = ("torch", "numpy", "triton", "cutlass")
 
@@ -27,8 +28,6 @@ def at_point(path: Path) -> Path:
 
 def require_none_from_work_tree(kernels_file: Path) -> None:
     """A module that this commit lacks would be found in the work tree, and hide the difference."""
-    from gemmbench.stacks import git
-
     ours = Path(__file__).resolve().parents[1]
     for work in _stand_ins:
         files = {

@@ -11,11 +11,16 @@ import contextlib
 import fcntl
 import functools
 import os
+import shutil
+from collections.abc import Callable
 from pathlib import Path
+
+from gemmbench.files import locked
 
 LEDGER, MARKER = ".gemmbench-ledger-1", ".gemmbench-folder-1"
 # People add to these by hand, for a host with no network.
 _NEVER_OURS_ALONE = ("wheels", "builds")
+_COMPLETE = ".complete"
 
 
 def cache_dir(*parts: str) -> Path:
@@ -30,6 +35,16 @@ def cache_dir(*parts: str) -> Path:
         with contextlib.suppress(OSError):
             _note_use(root, *parts[:2])
     return root.joinpath(*parts)
+
+
+def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """What an interrupted install left is cleared, since only a finished one has the marker."""
+    with locked(cache_dir("locks", folder.name)):
+        if not (folder / _COMPLETE).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            fill(folder)
+            (folder / _COMPLETE).touch()
+    return folder
 
 
 @functools.cache

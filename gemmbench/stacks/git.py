@@ -9,8 +9,7 @@ from pathlib import Path
 from gemmbench import processes
 from gemmbench.errors import Unavailable, UsageError
 from gemmbench.report.progress import say
-from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.install import made_once
+from gemmbench.stacks.cache import cache_dir, made_once
 
 # A hook or `git bisect run` sets these, and they would point git at another repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")

@@ -2,27 +2,24 @@
 
 import hashlib
 import json
-import shutil
 import sys
 import tempfile
 import venv
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gemmbench.errors import Unavailable, UsageError
-from gemmbench.files import locked
 from gemmbench.processes import run_tethered
 from gemmbench.report.progress import say
 from gemmbench.stacks import index
-from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.cache import cache_dir, made_once
 from gemmbench.stacks.download_size import download_size
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.stack import Stack, installed_point, installed_version
 
-_COMPLETE = ".complete"
 _ALONE = ("--no-deps", "--no-compile", "--no-user")
 
 
@@ -164,13 +161,3 @@ def _cache_tag(python: Path | None) -> str:
     if done.returncode:
         raise Unavailable(f"{python} does not run: {done.stdout.strip()[-200:]}")
     return done.stdout.split()[-1]
-
-
-def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """What an interrupted install left is cleared, since only a finished one has the marker."""
-    with locked(cache_dir("locks", folder.name)):
-        if not (folder / _COMPLETE).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            fill(folder)
-            (folder / _COMPLETE).touch()
-    return folder

@@ -14,8 +14,7 @@ from gemmbench.errors import Unavailable
 from gemmbench.processes import run_tethered
 from gemmbench.report.progress import say
 from gemmbench.stacks import git
-from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.install import made_once
+from gemmbench.stacks.cache import cache_dir, made_once
 from gemmbench.stacks.repository import Repository
 
 _BUILD_LIMIT_SECONDS = 6 * 3600
