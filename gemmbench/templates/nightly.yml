@@ -83,8 +83,13 @@ jobs:
           path: ${{ runner.temp }}/site
           overwrite: true
 
-      - id: pages
+      - name: Keep bisect's reports off Pages, since they hold the kernels file
+        id: cleared
         if: ${{ !cancelled() && vars.GEMMBENCH_PAGES == 'true' }}
+        run: rm -rf "$RUNNER_TEMP/site/bisected"
+
+      - id: pages
+        if: ${{ !cancelled() && steps.cleared.outcome == 'success' }}
         uses: actions/upload-pages-artifact@v4
         with:
           path: ${{ runner.temp }}/site
