@@ -161,6 +161,16 @@ def test_users_text_stays_text(page, tmp_path):
     assert page.locator("img, b, svg a, a[href*='example.com']").count() == 0
 
 
+@pytest.mark.skipif(not any(ROOT.glob("results/*/cutlass-*.jsonl")), reason="needs GPU results")
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_the_committed_int4_fault_is_on_the_first_screen(page, committed, screen):
+    page.set_viewport_size(screen)
+    page.goto((committed / "index.html").as_uri())
+    fault = page.locator(".sentence", has_text="cutlass-int4-f32scales is wrong from cutlass-3.6.0")
+    expect(fault.first).to_contain_text("Fixed in cutlass-3.8.0.")
+    expect(fault.first).to_be_in_viewport(ratio=1)
+
+
 def test_the_committed_results_fit_a_phone(page, committed):
     page.set_viewport_size(PHONE)
     page.goto((committed / "index.html").as_uri())
