@@ -212,7 +212,7 @@ def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
     tab.get_by_role("link", name="asv explorer").click()
     tab.locator("a[href$='numpy_strided.time_gemm']").first.click()
     drawn = tab.wait_for_function(
-        "() => $('#main-graph').data('plot')?.getData().map(one => one.data).find(Boolean)",
+        "() => $('#main-graph').data('plot')?.getData().find(one => one.data.length)?.data",
         polling=200,
     ).json_value()
     expect(tab.locator("#main-graph canvas").first).to_be_visible()
