@@ -53,7 +53,5 @@ def candidates(spec: Spec, shape_class: str) -> list[Tile]:
     if spec.precision == "float32":
         blocks = [(64, 128, 32, 4), (128, 64, 32, 4), (64, 128, 64, 4), (64, 256, 32, 8)]
         blocks += [(32, 256, 32, 4), (32, 128, 32, 2), (64, 128, 16, 4), (128, 128, 32, 8)]
-        blocks += [(64, 256, 16, 4), (128, 128, 16, 4), (64, 256, 32, 4), (128, 128, 32, 4)]
-        blocks += [(32, 512, 16, 4), (64, 128, 32, 2), (32, 256, 32, 2), (128, 256, 16, 8)]
         return _tiles(*((*block, stages) for block in blocks for stages in (2, 3, 4)))
     return _tiles((128, 128, k, 8, 3), (128, 128, k, 4, 3), (128, 256, k, 8, 3))
