@@ -1,5 +1,8 @@
 """What `compare` and `bisect` take from the suite in this folder, if there is one."""
 
+import atexit
+import shutil
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,7 +10,6 @@ from gemmbench.commands.request import Request
 from gemmbench.errors import UsageError
 from gemmbench.kernels.spec import Spec
 from gemmbench.measure.record import Case
-from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.suite import Tracked, matching
 
@@ -29,19 +31,22 @@ class Context:
 
 
 def context_of(request: Request) -> Context:
-    """Nothing is written in this folder: the releases that are learnt of are kept in the cache."""
-    config, suite = None, None
+    """Nothing is written in this folder, so the suite's list of releases is used as a copy."""
+    config, suite, scratch = None, None, Path(tempfile.mkdtemp(prefix="gemmbench-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     if _holds_a_suite():
         from gemmbench.asv_plugin import driver, session
 
         config = driver.load_config(None)
+        if (releases := Path(config.results_dir, "releases.jsonl")).is_file():
+            shutil.copy(releases, scratch)
         if not request.kernels_file:
             suites = session.for_config(config).suites
             # A -k that names only a shape of --shapes matches no suite's own cases.
             first = suites[0] if suites else None
             suite = next((s for s in suites if _has_a_match(s, request.match)), first)
             request = replace(request, kernels_file=suite.kernels_file if suite else None)
-    catalog = Catalog(cache_dir("searches"), config and vars(config))
+    catalog = Catalog(scratch, config and vars(config))
     catalog.choose(request.repo, request.build)
     return Context(request, catalog, suite)
 

@@ -67,7 +67,8 @@ def probe_kernel(subject: Subject, index_limit: int | None = None) -> Outcome:
 def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thorough: bool) -> Trial:
     """Fills in a case's errors, bits and status, and returns the trial to time.
 
-    A tracked run is not thorough: it runs the exact probes only to explain a failure.
+    A tracked run is not thorough: it runs the exact probes only to explain a failure, and for
+    INT4 weights, where random inputs have no negative scale.
     """
     shape = problem.shape
     if reason := subject.spec.why_not(shape, subject.device):
@@ -81,7 +82,7 @@ def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thoroug
         if not subject.spec.own_reference:
             seen, bits_fault = arithmetic.input_bits(subject, shape)
             into.bits, into.rounding = seen or (None, "")
-        if thorough or bits_fault or not trial.expected.holds(out):
+        if thorough or subject.spec.weights or bits_fault or not trial.expected.holds(out):
             if not subject.spec.own_reference:
                 _probe_sums_and_scales(subject, shape)
             if bits_fault:

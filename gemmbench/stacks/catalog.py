@@ -106,7 +106,7 @@ class Catalog:
 
     def _revisions(self, text: str) -> tuple[Repository, str] | None:
         """The repository and git's part of the text, unless it names releases."""
-        name, at, revisions = text.partition("@")
+        name, at, revisions = re.sub(r"~[0-9a-f]{10}@", "@", text).partition("@")
         if at and line_of(name) in self.repositories and not revisions.startswith("{"):
             return self.repositories[line_of(name)], revisions.replace(f"..{name}@", "..")
         if at and re.fullmatch(r"[\w-]+", name) and not revisions.startswith("{"):

@@ -14,8 +14,8 @@ from gemmbench.stacks import index
 from gemmbench.stacks.lines import LINES, Point
 
 
-def download_size(point: Point) -> int | None:
-    """None if the index will not say. What is not pinned is small, and left out."""
+def download_size(point: Point) -> str:
+    """In words, as far as the index will say. What is not pinned is small, and left out."""
     package = LINES[point.line].package
     sizes: dict[str, int] = {}
     try:
@@ -31,8 +31,9 @@ def download_size(point: Point) -> int | None:
                 if name == package or wanted.extras:
                     waiting += _pinned(urllib.parse.urljoin(page, wheel["url"]), wanted)
     except (Unavailable, OSError, ValueError, LookupError, TypeError):
-        return None
-    return sum(sizes.values())
+        known = f"{sizes[package] / 1e6:,.0f} MB, and " if package in sizes else ""
+        return f"{known}several GB of libraries for a CUDA build"
+    return f"up to {sum(sizes.values()) / 1e9:.1f} GB"
 
 
 def _newest_wheel(page: str, wanted: Requirement) -> dict[str, Any]:

@@ -59,11 +59,10 @@ def environment_of(source: Point | Path) -> Path:
 
     def fill(folder: Path) -> None:
         if isinstance(source, Path):
-            wanted, size = str(source), None
+            wanted, size = str(source), "its dependencies: several GB for a CUDA build"
         else:
             wanted, size = f"{LINES[source.line].package}=={source.release}", download_size(source)
-        amount = f"up to {size / 1e9:.1f} GB" if size else "several GB, for a CUDA build"
-        say(f"Installing {source} in an environment of its own. The download is {amount}.")
+        say(f"Installing {source} in an environment of its own. The download is {size}.")
         venv.create(folder, symlinks=True)
         index.pip(
             *(*_in(folder / "bin/python"), "install", "--no-user", "--no-compile", *_from_index()),
