@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 # of its own that no interval within it can show. A step must clear these as well.
 _GPU_STEP, _SHORT_GPU_STEP, _UNCONTROLLED_GPU_STEP, _CPU_STEP = 1.05, 1.10, 1.20, 2.0
 _SHORT_SECONDS = 20e-6
+# On an H100, single problems moved by up to 9% between releases that launched the same kernel.
+_LONE_STEP = 1.10
+_UNMOVED = 1.01  # if the kernel's own time stayed within this, it was the control that moved
 _FEWEST_SAMPLES = 2
 # From this many points on, most neighbours run the same code, so their differences are noise.
 # Releases differ more often than commits do, and a fault that lasts just one of them matters.
@@ -40,20 +43,37 @@ class _Blurred(NamedTuple):
 
 def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
     """Of one kernel, on all its problems, since they bear one another out."""
+    between_neighbours: list[Found] = []
     blurred: list[_Blurred] = []
     outliers: list[float] = []
     for series in problems:
         timed = [(p, m) for p, m in series if m.status == "pass"]
         timed = [(p, m) for p, m in timed if len(m.samples) >= _FEWEST_SAMPLES]
         if len(timed) < (_MANY_COMMITS if series[0][0].commit else _MANY_RELEASES):
-            yield from neighbour_steps(timed, _slower, "slower", "faster")
+            between_neighbours += neighbour_steps(timed, _slower, "slower", "faster")
         else:
             from gemmbench.verdicts.levels import levels_of  # numpy would slow every command
 
             levels = levels_of([math.log(_figure(m)) for _, m in timed], _LEAST_NOISE)
             blurred += _level_steps(timed, levels.cuts)
             outliers += levels.outliers
+    yield from _borne_out(between_neighbours)
     yield from _settled(blurred, outliers)
+
+
+def _borne_out(steps: list[Found]) -> Iterator[Found]:
+    """A small step needs a second problem, or a change in what is launched, to be believed."""
+    together = Counter((found.kind, found.after) for found in steps)
+    for found in steps:
+        old, new = found.step.timed
+        assert old.time and new.time
+        before, after = comparable_times(old, new)
+        same_launch = bool(old.launches) and old.launches == new.launches
+        small = 1 / _LONE_STEP < after.value / before.value < _LONE_STEP
+        if not (small and same_launch and together[found.kind, found.after] == 1):
+            yield found
+        elif found.kind == "slower" and new.time.value > _UNMOVED * old.time.value:
+            yield found._replace(kind="perhaps slower")
 
 
 def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:

@@ -161,7 +161,6 @@ def test_users_text_stays_text(page, tmp_path):
     assert page.locator("img, b, svg a, a[href*='example.com']").count() == 0
 
 
-@pytest.mark.skipif(not any(ROOT.glob("results/*/cutlass-*.jsonl")), reason="needs GPU results")
 @pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
 def test_the_committed_int4_fault_is_on_the_first_screen(page, committed, screen):
     page.set_viewport_size(screen)

@@ -113,6 +113,23 @@ def test_a_wrong_answer_comes_before_a_crash_and_a_large_slowdown_before_a_small
     assert [c.kernel for c in changes(*history) if c.is_regression] == ["d", "c", "b", "a"]
 
 
+@pytest.mark.parametrize(
+    ("later", "problems", "expected"),
+    [
+        ({"seconds": 1.07e-3}, 1, ["perhaps slower"]),
+        ({"seconds": 0.93e-3}, 1, []),
+        ({"control": 0.93e-3}, 1, []),
+        ({"seconds": 1.07e-3}, 2, ["slower"]),
+        ({"seconds": 1.12e-3}, 1, ["slower"]),
+        ({"seconds": 1.07e-3, "launches": [{"registers": 255}]}, 1, ["slower"]),
+    ],
+)
+def test_a_small_step_needs_a_second_problem_or_another_launch(later, problems, expected):
+    cases = [{"problem": f"{m + 1}x2x3", "launches": [{"registers": 168}]} for m in range(problems)]
+    history = [record(5, **case) for case in cases] + [record(6, **case | later) for case in cases]
+    assert [change.kind for change in changes(*history)] == expected
+
+
 def commits(factors, count=200, bias=0.01, **fields):
     """`factors` maps positions, or ranges of them, to how many times slower they are."""
     draw, seconds = random.Random(str(fields)), [1e-3] * count

@@ -108,7 +108,7 @@ def _marks(
             if change.kind == "broke":
                 # Right on other problems says nothing of the one on which it broke.
                 marks[index] = _Mark(state if state in _BROKEN else "not measured", change)
-            elif state in ("right", "wrong on purpose"):
+            elif state == "right":
                 marks[index] = _Mark(change.kind, change)
     return marks
 
