@@ -1,9 +1,10 @@
 """Untimed work that is done on all cores before anything is timed: compiling, and probes."""
 
+import contextlib
 import hashlib
 import os
 import queue
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import TypeVar
 
@@ -97,7 +98,8 @@ def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object
     cache_dir("warmed").mkdir(parents=True, exist_ok=True)
     cold = [group for group in groups.values() if not cache_dir("warmed", marker(group)).exists()]
     if worker_count(len(cold), options) > 1:
-        in_workers("Compiling", cold, call, stack, options)
+        with workers_for(len(cold), stack, options) as workers:
+            in_workers("Compiling", cold, call, workers)
 
 
 def worker_count(jobs: int, options: Options) -> int:
@@ -106,28 +108,29 @@ def worker_count(jobs: int, options: Options) -> int:
     return max(1, min(cores(), room, jobs))
 
 
+@contextlib.contextmanager
+def workers_for(jobs: int, stack: Stack, options: Options) -> Iterator[list[Worker]]:
+    with contextlib.ExitStack() as made:
+        count = worker_count(jobs, options)
+        yield [made.enter_context(Worker(stack, options)) for _ in range(count)]
+
+
 def in_workers(
-    title: str,
-    jobs: Sequence[_Job],
-    do: Callable[[Worker, _Job], None],
-    stack: Stack,
-    options: Options,
+    title: str, jobs: Sequence[_Job], do: Callable[[Worker, _Job], None], workers: Sequence[Worker]
 ) -> None:
     waiting: queue.SimpleQueue[_Job] = queue.SimpleQueue()
     for job in jobs:
         waiting.put(job)
 
-    def drain() -> None:
-        with Worker(stack, options) as worker:
-            while True:
-                try:
-                    job = waiting.get_nowait()
-                except queue.Empty:
-                    return
-                do(worker, job)
-                progress.step()
+    def drain(worker: Worker) -> None:
+        while True:
+            try:
+                job = waiting.get_nowait()
+            except queue.Empty:
+                return
+            do(worker, job)
+            progress.step()
 
-    count = worker_count(len(jobs), options)
-    with Progress(title, len(jobs)) as progress, processes.thread_pool(count) as pool:
-        for future in as_completed([pool.submit(drain) for _ in range(count)]):
+    with Progress(title, len(jobs)) as progress, processes.thread_pool(len(workers)) as pool:
+        for future in as_completed([pool.submit(drain, worker) for worker in workers]):
             future.result()

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -47,6 +48,7 @@ class Worker:
         self._stack, self._options = stack, options
         self._process: subprocess.Popen[bytes] | None = None
         self._introduction: dict[str, Any] | None = None
+        self._launcher = threading.current_thread()
         self._ready = False
         self._tainted_by: str | None = None
 
@@ -90,7 +92,7 @@ class Worker:
         """Starts the process, without waiting for it to import torch."""
         if self._process is not None:
             return
-        self._files = contextlib.ExitStack()
+        self._files, self._launcher = contextlib.ExitStack(), threading.current_thread()
         self._log = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
@@ -126,7 +128,8 @@ class Worker:
 
     def ask(self, action: str, kernel: str, **request: Any) -> dict[str, Any]:
         """The reply: an Outcome's or a Measurement's fields. A crash or hang is a reply too."""
-        if self._tainted_by not in (None, kernel):
+        # A worker dies with the thread that started it, which is no fault of the next kernel's.
+        if self._tainted_by not in (None, kernel) or not self._launcher.is_alive():
             self.close()
         self._wait_until_ready()
         self._log_start = os.fstat(self._log.fileno()).st_size

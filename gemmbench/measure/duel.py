@@ -7,19 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from gemmbench import processes
-from gemmbench.measure import disturbance
+from gemmbench.measure import ahead, disturbance
 from gemmbench.measure.observed import Observed
 from gemmbench.measure.record import Case, Outcome
 from gemmbench.measure.runner import Runner
 from gemmbench.report.progress import Progress
-from gemmbench.stacks.machine import cores
 from gemmbench.verdicts import speed
 from gemmbench.verdicts.speed import Run, Standard
 
 _T = TypeVar("_T")
 _SECONDS = {"cuda": 0.5, "cpu": 1.5}  # spent on a case that stays undecided, in one run
 _SLOW_KERNEL_FACTOR = 10  # past this many times those seconds, even the fewest rounds are cut short
-_SPARE_CORES = 12  # enough to start the next workers while these time a GPU
 
 
 @dataclass
@@ -42,6 +40,10 @@ class Duel:
         self._on_gpu = self._options.device == "cuda"
 
     def judge(self, cases: Sequence[Case]) -> list[Bout]:
+        if self._on_gpu and not self._options.kernels_file:
+            room = ahead.worker_count(2 * speed.MOST_RUNS, self._options) // 2
+            for side in self._sides:
+                side.start_spares(min(room, len({case.spec for case in cases})) - 1)
         for side in self._sides:
             side.compile(cases)
         bouts = []
@@ -56,9 +58,6 @@ class Duel:
 
     def time(self, bouts: Sequence[Bout], standard: Standard) -> None:
         """Each case once, and then those that stay open again and again, in fresh workers."""
-        if self._on_gpu and cores() >= _SPARE_CORES and not self._options.kernels_file:
-            for side in self._sides:
-                side.start_spares(speed.MOST_RUNS - 1)
         crowded = self._other_users()
         for number in range(speed.MOST_RUNS):
             timeable = (bout for bout in bouts if bout.can_be_timed)
@@ -92,7 +91,7 @@ class Duel:
                 old, new = self._sides
                 if self._options.kernels_file:
                     return do(old), do(new)
-                new.launch()  # a worker dies with the thread that started it
+                new.launch()  # from this thread, so that it outlives the pool's
                 pending = pool.submit(do, new)
                 return do(old), pending.result()
 
@@ -127,10 +126,9 @@ class Duel:
                     kept.append(min(two))  # an interruption only ever adds time
                 order.reverse()
                 spent = (time.monotonic() - began) / allowed
-                if len(samples[0]) >= standard.fewest_rounds:
-                    if spent > 1 or speed.is_settled(standard.run(*samples), standard):
-                        break
-                elif spent > _SLOW_KERNEL_FACTOR and len(samples[0]) > 2:
+                rounds = len(samples[0])
+                limit = 1 if rounds >= standard.fewest_rounds else _SLOW_KERNEL_FACTOR
+                if rounds > 2 and (spent > limit or speed.is_settled(*samples, standard)):
                     break
         throttled = disturbance.throttling() if self._on_gpu else ""
         bout.old.samples, bout.new.samples = samples

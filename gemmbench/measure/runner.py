@@ -42,7 +42,7 @@ class Runner:
         self._worker.launch()
 
     def start_spares(self, count: int) -> None:
-        """So that a restart need not wait for torch to be imported."""
+        """They share the probes, and a restart then need not wait for torch to be imported."""
         for _ in range(count - len(self._spares)):
             self._spares.append(Worker(self.stack, self.options))
             self._spares[-1].launch()
@@ -137,8 +137,11 @@ class Runner:
             outcomes[spec.name] = Outcome(**worker.ask("probe", spec.name, index_limit=index_limit))
 
         # Users' kernels may share files or state, and the largest probe needs the whole device.
-        if self._arch and not index_limit and ahead.worker_count(len(specs), self.options) > 1:
-            ahead.in_workers("Probing", specs, ask, self.stack, self.options)
+        if self._spares:
+            ahead.in_workers("Probing", specs, ask, [self._worker, *self._spares])
+        elif self._arch and not index_limit and ahead.worker_count(len(specs), self.options) > 1:
+            with ahead.workers_for(len(specs), self.stack, self.options) as workers:
+                ahead.in_workers("Probing", specs, ask, workers)
         else:
             with Progress("Probing", len(specs)) as progress:
                 for spec in specs:

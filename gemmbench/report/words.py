@@ -70,6 +70,8 @@ def sentence_parts(change: Change) -> Parts:
         return Parts(state, f"{times} {where}", fix)
     errors = f"relative error {error_text(after)}"
     errors += f", from {error_text(before)}," if before is not None else ""
+    if step.before and error_text(before) == error_text(after) and after is not None:
+        errors = f"a probe shows it, while the relative error stays {error_text(after)},"
     if change.kind == "broke":
         verb = "crashes" if step.after.status == "crashed" else "is wrong"
         last = f"after {change.before}" if change.before else "the first measured"

@@ -12,17 +12,22 @@ _SHORT_HASH = 10
 
 class Line(NamedTuple):
     package: str
+    repository: str  # on GitHub, with each release tagged as v1.2.3
     oldest: str  # earlier releases are not listed
     affects: tuple[str, ...]  # the libraries whose kernels a release can change
     device: str | None = None  # where its built-in kernels run, if only on one
     own_environment: bool = False  # too large, and too bound to its dependencies, for an overlay
 
+    @property
+    def upstream(self) -> str:
+        return f"https://github.com/{self.repository}"
+
 
 LINES = {
-    "cutlass": Line("nvidia-cutlass", "3.3.0", ("cutlass",)),
-    "triton": Line("triton", "3.0.0", ("triton",)),
-    "torch": Line("torch", "2.4.0", ("torch", "triton"), own_environment=True),
-    "numpy": Line("numpy", "1.24.0", ("numpy",), device="cpu"),
+    "cutlass": Line("nvidia-cutlass", "NVIDIA/cutlass", "3.3.0", ("cutlass",)),
+    "triton": Line("triton", "triton-lang/triton", "3.0.0", ("triton",)),
+    "torch": Line("torch", "pytorch/pytorch", "2.4.0", ("torch", "triton"), own_environment=True),
+    "numpy": Line("numpy", "numpy/numpy", "1.24.0", ("numpy",), device="cpu"),
 }
 
 

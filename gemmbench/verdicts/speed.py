@@ -16,7 +16,7 @@ MOST_RUNS = 6
 _RUNS_FOR_A_GAIN = 3  # a missed gain harms nobody, so it is chased less far
 _GPU_THRESHOLD, _CPU_THRESHOLDS = 0.02, (0.10, 0.25)
 _NOISE_MARGIN = 3  # a CPU's threshold, in half-widths of the interval
-_FEWEST_ROUNDS = 10
+_FEWEST_ROUNDS, _ROUNDS_IF_PLAIN = 10, 6
 # In thresholds: a first run within this is not repeated, and no process's bias reaches the second.
 _PLAINLY_SAME, _BEYOND_BIAS = 0.75, 5
 
@@ -62,9 +62,13 @@ class Speed(NamedTuple):
     reason: str = ""
 
 
-def is_settled(run: Run, standard: Standard) -> bool:
-    """Whether more rounds in these workers could still change what the run says."""
-    (value, low, high), limit = map(math.log, run.ratio), math.log1p(standard.least)
+def is_settled(old: Sequence[float], new: Sequence[float], standard: Standard) -> bool:
+    """Whether more rounds in these workers would no longer change what the run says."""
+    value, low, high = map(math.log, standard.run(old, new).ratio)
+    limit = math.log1p(standard.least)
+    if len(old) < standard.fewest_rounds:
+        # The interval is still the whole range, and fresh workers will have to agree.
+        return len(old) >= _ROUNDS_IF_PLAIN and max(low, -high) > _BEYOND_BIAS * limit
     inside = max(-low, high) < _PLAINLY_SAME * limit
     return inside or high - low < max(limit / 3, (abs(value) - limit) / 2)
 

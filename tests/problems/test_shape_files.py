@@ -70,7 +70,7 @@ def test_any_table_reads_back(shapes, order, delimiter, form):
         ("128x\n1x2x3\n", "line 1: '128x'"),
         ("M,N,K\n", "lists no shapes"),
         (b"PK\x03\x04", "Save the table as CSV"),
-        (gzip.compress(b"{}" * 99)[:-9], "cut short"),
+        (gzip.compress(b"{}" * 99, mtime=0)[:-9], "cut short"),
         ('{"hidden_size":\n', "line 2: the JSON is damaged"),
         ('{"a": 1}', "neither a model's config.json nor a profiler trace"),
     ],

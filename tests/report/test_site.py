@@ -62,7 +62,7 @@ def test_the_bisect_command_survives_a_shell(tmp_path, line, timer, device):
     publish(tmp_path, record(5, point=old, **case), record(6, point=new, **case, **WRONG))
     assert shlex.split(findings(tmp_path)[0]["bisect"]) == [
         *("gemmbench", "bisect", f"{line}-2.5.0", f"{line}-2.6.0"),
-        *("-k", "it's $(mine)", "--shapes", "1x2x3-uniform", *device),
+        *("-k", "it's $(mine)/", "--shapes", "1x2x3-uniform", *device),
     ]
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from gemmbench.errors import Unavailable, UsageError
 from gemmbench.stacks import catalog as catalog_module
+from gemmbench.stacks.branches import side_branches
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.stacks.lines import Point
 from gemmbench.stacks.repository import Repository
@@ -124,3 +125,14 @@ def test_a_commit_links_to_its_page_without_a_password(repo, remote):
         .point("HEAD")
         .url.endswith(f"//example.com/team/k/commit/{commit}")
     )
+
+
+def test_an_amended_commit_leaves_the_line_and_can_still_be_named(repo, tmp_path):
+    catalog = catalog_of(repo.folder, tmp_path)
+    kept, dropped = (catalog.point(repo.commit({"n": text})) for text in "01")
+    repo.git("commit", "--amend", "--message=Amended")
+    moved = side_branches(catalog.default, [kept, dropped, catalog.point("HEAD")])
+    assert [(old, new.line) for old, new in moved.items()] == [
+        (dropped, f"my-kernels~{dropped.release}@")
+    ]
+    assert catalog.point(str(moved[dropped])) == dropped

@@ -22,9 +22,7 @@ def one_run(draw, standard, ratio, noise, bias):
             seconds[side].append(factors[side] * clock * spike * math.exp(draw.gauss(0, noise)))
         for kept, two in zip(samples, seconds, strict=True):
             kept.append(min(two))
-        if len(samples[0]) >= standard.fewest_rounds and is_settled(
-            standard.run(*samples), standard
-        ):
+        if is_settled(*samples, standard):
             break
     return standard.run(*samples)
 

@@ -7,14 +7,6 @@ from typing import NamedTuple
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.verdicts.changes import Change
 
-# Each tags a release as v1.2.3.
-_UPSTREAM = {
-    "cutlass": "https://github.com/NVIDIA/cutlass",
-    "triton": "https://github.com/triton-lang/triton",
-    "torch": "https://github.com/pytorch/pytorch",
-    "numpy": "https://github.com/numpy/numpy",
-}
-
 
 class Link(NamedTuple):
     label: str
@@ -44,7 +36,8 @@ def bisect_command(change: Change) -> str | None:
         return None
     m = change.largest.after
     command = ["gemmbench", "bisect", str(change.before), str(change.after)]
-    command += [f"-k{m.kernel}"] if m.kernel.startswith("-") else ["-k", m.kernel]
+    only = f"{m.kernel}/"  # or it would match every kernel whose name starts the same
+    command += [f"-k{only}"] if only.startswith("-") else ["-k", only]
     command += ["--shapes", m.problem]
     on_gpu = "gpu" in m.stack or "driver" in change.curve.stack or m.timer in ("graph", "events")
     line = LINES.get(change.curve.line.removesuffix("@"))
@@ -58,10 +51,10 @@ def _ran(change: Change, point: Point) -> bool:
 
 
 def _commits_between(label: str, old: Point | None, new: Point) -> Link | None:
-    if old is None or new.line not in _UPSTREAM:
+    if old is None or new.line not in LINES:
         return None
     tags = f"v{old.release}...v{new.release}"
-    return Link(label, f"the commits of {tags}", f"{_UPSTREAM[new.line]}/compare/{tags}")
+    return Link(label, f"the commits of {tags}", f"{LINES[new.line].upstream}/compare/{tags}")
 
 
 def _web_only(url: str) -> str:
