@@ -8,22 +8,27 @@ from torch import Tensor
 from gemmbench.measure.budget import Expected
 from gemmbench.measure.record import WORST_ERROR
 
+_TINY = torch.finfo(torch.float64).tiny
+
+
+def signed_bias(difference: Tensor, reference: Tensor) -> Tensor:
+    """By how much results grew, as a share: truncation makes it negative."""
+    return (difference * reference).sum() / (reference.square().sum() + _TINY)
+
 
 def error_figures(out: Tensor, expected: Expected) -> dict[str, float]:
     columns = out.shape[-1] if out.dim() else 1
     reference = expected.value.reshape(-1, columns)
     difference = out.double().reshape(-1, columns) - reference
     row_errors, row_sizes = difference.square().sum(1), reference.square().sum(1)
-    tiny = torch.finfo(torch.float64).tiny
     sizes = difference.abs()
     figures = {
-        "relative": (row_errors.sum() / (row_sizes.sum() + tiny)).sqrt(),
-        "worst_row": (row_errors / (row_sizes + tiny)).max().sqrt(),
+        "relative": (row_errors.sum() / (row_sizes.sum() + _TINY)).sqrt(),
+        "worst_row": (row_errors / (row_sizes + _TINY)).max().sqrt(),
         "largest_absolute": sizes.max(),
-        # By how much results grew, as a share: truncation makes it negative.
-        "bias": (difference * reference).sum() / (row_sizes.sum() + tiny),
+        "bias": signed_bias(difference, reference),
         # The relative error of an output with every element at the edge of its budget.
-        "budget": (expected.budget.square().sum() / (row_sizes.sum() + tiny)).sqrt(),
+        "budget": (expected.budget.square().sum() / (row_sizes.sum() + _TINY)).sqrt(),
         "budget_used": (sizes / expected.budget.reshape(-1, columns)).max(),
     }
     values = torch.stack(list(figures.values())).tolist()

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gemmbench import store
+from gemmbench.asv_plugin import merging as asv_files
 from gemmbench.files import replacing, write_text
-from gemmbench.spread import asv_files
 
 _PARCEL = "results.zip"
 _SECONDS_UNTIL_A_LOCK_IS_STALE = 60

@@ -58,7 +58,8 @@ def test_three_nights_quiet_then_a_planted_regression_then_accepted(cli):
     head = repo.git("rev-parse", "HEAD")
     accepted = night(cli, "--shapes", "32x32x32")  # which keeps the suite's kernels
     assert accepted.returncode == 0, accepted.output
-    assert "bfloat16 is enough here" in accepted.stdout and not accepted.report["measured"]
+    assert "bfloat16 is enough here" in " ".join(accepted.stdout.split())
+    assert not accepted.report["measured"]
     assert repo.git("rev-parse", "HEAD") == head
 
 

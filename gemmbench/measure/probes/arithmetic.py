@@ -8,6 +8,7 @@ from torch import Tensor
 from gemmbench.kernels.spec import Spec
 from gemmbench.measure.budget import Expected, widened
 from gemmbench.measure.diagnosis import Mismatch, judge, locate, verify
+from gemmbench.measure.errors import signed_bias
 from gemmbench.measure.rounding import Rounding, last_place, narrowed, rounding_of
 from gemmbench.measure.subject import Fault, Subject, Trial
 from gemmbench.problems.formats import FORMATS, FP8, PRECISIONS
@@ -221,7 +222,7 @@ def _check_bias(spec: Spec, trial: Trial, out: Tensor) -> None:
         return  # the inputs or the sum may then shrink it by more
     squares = value.square()
     if squares.sum() ** 2 / squares.square().sum() > _ENOUGH_TO_SEE_BIAS:
-        bias = float(((out - value) * value).sum() / squares.sum())
+        bias = float(signed_bias(out - value, value))
         if abs(bias) > 2.0**-bits / 5 + trial.shape.k * 2.0**-24:
             raise Fault(
                 "output-rounding",

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from gemmbench.measure import budget
 from gemmbench.measure.diagnosis import Mismatch, passes, verify
+from gemmbench.measure.errors import signed_bias
 from gemmbench.measure.probes.arithmetic import one_in_each_row
 from gemmbench.measure.subject import Fault, Subject, Trial
 from gemmbench.problems.formats import FORMATS
@@ -79,7 +80,7 @@ def probe_int4(subject: Subject, shape: Shape) -> None:
     scales = powers * (1 + draws.uniform(groups, n))
     out, exact = check("rounding", scales, powers * 0, "They lose more than rounding explains.")
     # Truncation costs about a third of a last place on average, and rounding nothing.
-    bias = float(((out - exact) * exact).sum() / exact.square().sum())
+    bias = float(signed_bias(out - exact, exact))
     unit = 2.0 ** -FORMATS[spec.dtype].fraction_bits
     if min(m, groups) * n >= _ENOUGH_TO_SEE_BIAS and abs(bias) > unit / 8:
         raise Fault(
