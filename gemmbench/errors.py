@@ -16,6 +16,10 @@ class Unavailable(Exception):
     """A point that cannot be fetched or installed."""
 
 
+class NoSuchRelease(Unavailable):
+    """One that the package index does not list. Where a user typed it, that is a wrong call."""
+
+
 class BrokenStack(Exception):
     """A stack that was installed, but whose worker does not start or loads the wrong library."""
 

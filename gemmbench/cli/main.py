@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gemmbench import processes
 from gemmbench.cli.parser import parse
-from gemmbench.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
 from gemmbench.files import write_json
 
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         return _run(arguments)
-    except UsageError as error:
+    except (UsageError, NoSuchRelease) as error:
         return _stop(str(error), 2)
     except (Unavailable, BrokenStack) as error:
         report: Path | None = getattr(arguments, "json", None)

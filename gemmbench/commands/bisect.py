@@ -27,10 +27,10 @@ def bisect(request: Request, old: str, new: str, output: Path, threshold: float 
     evidence.require_replaceable(output)
     context = context_of(request)
     first, last = map(context.catalog.point, (old, new))
+    route = Route.between(context.catalog, first, last)
     if not first.commit and first > last:
         say(f"{last} is the older release, so the search starts there.")
         first, last = last, first
-    route = Route.between(context.catalog, first, last)
     if first == last:
         return _nothing(request, f"Both ends are {first}, so there is no change to find.", 0)
     try:
@@ -101,6 +101,9 @@ def _why_they_agree(ends: Comparison, request: Request, old: str, new: str) -> s
             "The kernels file is read as it is now, and only what it imports comes from each point."
         )
         return f"The ends agree: {reason}. {hint} For the whole history, use gemmbench track."
+    if not any(row.counts for row in ends.rows):
+        skips = (seen.reason for row in ends.rows for seen in (row.new, row.old))
+        return f"No case ran on both ends: {next(filter(None, skips), 'none was chosen')}."
     span = [f"{old}..{new}", *(["--repo", request.repo] if request.repo else [])]
     span += ["--kernels", str(request.kernels_file)] if request.kernels_file else []
     doubt = f", as far as can be told: {reason}" if verdict != "safe" else ""

@@ -6,7 +6,7 @@ from pathlib import Path
 from gemmbench.commands.comparing import DoesNotImport, compare_stacks
 from gemmbench.commands.context import context_of
 from gemmbench.commands.request import Request
-from gemmbench.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
 from gemmbench.files import require_writable, write_json, write_output
 from gemmbench.report import comparison as report
 from gemmbench.report import markdown, terminal
@@ -41,6 +41,8 @@ def compare(
     try:
         first, second = ((side.name, side.stack(context.catalog)) for side in sides)
         result = compare_stacks(context, (first, second), threshold=threshold, on_start=open_report)
+    except NoSuchRelease:
+        raise
     except (DoesNotImport, Unavailable, BrokenStack) as error:
         broke = isinstance(error, DoesNotImport) and error.on_new
         verdict = "regressed" if broke else "inconclusive"

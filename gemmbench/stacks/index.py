@@ -1,5 +1,7 @@
 """Listing and fetching releases. pip does both, so the user's index settings apply."""
 
+import contextlib
+import functools
 import json
 import re
 import shutil
@@ -7,13 +9,14 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from gemmbench.errors import Unavailable
+from gemmbench.errors import NoSuchRelease, Unavailable
 from gemmbench.files import replacing
 from gemmbench.processes import run_tethered
 from gemmbench.report.progress import say
@@ -21,6 +24,7 @@ from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.lines import LINES, Point
 
 _LISTING_SECONDS, _INSTALL_SECONDS = 30, 3600
+_NEAREST = 2
 _PAGE = r"(?m)^\* (https?://\S+)$"
 
 
@@ -46,6 +50,32 @@ def listed_releases(line: str) -> dict[Point, str | None]:
     for page in re.findall(_PAGE, output):
         dates |= _upload_dates(line, page)
     return {point: dates.get(point) for point in points if point}
+
+
+def nearest(point: Point, releases: Collection[Point]) -> str:
+    older = sorted(release for release in releases if release < point)[-_NEAREST:]
+    newer = sorted(release for release in releases if release > point)[:_NEAREST]
+    return f"The nearest are {', '.join(map(str, older + newer))}."
+
+
+@contextlib.contextmanager
+def fetching(point: Point) -> Iterator[None]:
+    """Where a release cannot be had because there is none, names those that there are."""
+    try:
+        yield
+    except Unavailable:
+        if (offered := _offered(point.line)) and point not in offered:
+            message = f"The package index has no {point} for this Python."
+            raise NoSuchRelease(f"{message} {nearest(point, offered)}") from None
+        raise
+
+
+@functools.cache
+def _offered(line: str) -> set[Point]:
+    try:
+        return set(listed_releases(line))
+    except Unavailable:
+        return set()
 
 
 def pages_of(line: str) -> list[str]:

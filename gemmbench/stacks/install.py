@@ -31,10 +31,15 @@ def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
             f"A stack holds one release of each library: {', '.join(map(str, points))}"
         )
     absent = [point for point in points if python or point != installed_point(point.line)]
-    environment = next((environment_of(p) for p in absent if LINES[p.line].own_environment), None)
+    environment, overlays = None, {}
+    for point in (point for point in absent if LINES[point.line].own_environment):
+        with index.fetching(point):
+            environment = environment_of(point)
     # Another torch brings its own Triton, which would hide the installed one.
-    needed = [p for p in (points if environment else absent) if not LINES[p.line].own_environment]
-    overlays = {point.line: overlay_of(point, python) for point in needed}
+    for point in points if environment else absent:
+        if not LINES[point.line].own_environment:
+            with index.fetching(point):
+                overlays[point.line] = overlay_of(point, python)
     return Stack(points, overlays, environment, other_python=python)
 
 

@@ -12,7 +12,6 @@ from gemmbench.stacks.lines import LINES, Point, Span
 from gemmbench.stacks.stack import installed_point
 
 _FORMAT = 1
-_NEAREST = 2
 
 
 class Releases:
@@ -78,10 +77,6 @@ class Releases:
         return dates
 
     def _unknown(self, point: Point) -> str:
-        known = self.on(point.line)
-        near = [p for p in known if p < point][-_NEAREST:] + [p for p in known if p > point][
-            :_NEAREST
-        ]
-        if not near:
-            return f"No {point.line} release is known, and the package index lists none."
-        return f"{point} is not a known release. The nearest are {', '.join(map(str, near))}."
+        if known := self.on(point.line):
+            return f"{point} is not a known release. {index.nearest(point, known)}"
+        return f"No {point.line} release is known, and the package index lists none."

@@ -53,6 +53,14 @@ def test_ends_that_agree_name_no_culprit(cli):
     assert "gemmbench track" in done.output
 
 
+def test_ends_on_which_nothing_ran_are_not_said_to_agree(cli):
+    repo = Repo(cli.folder / "repo")
+    first, _ = (repo.commit({"impl.py": text}) for text in (RIGHT, NARROW))
+    file = cli.write("kernels.py", KERNELS.replace('"float32"', '"float32", devices="cuda"'))
+    done = bisect(cli, first, "HEAD", "--repo", "repo", "--kernels", file, "--device=cpu")
+    assert (done.returncode, done.report["reason"]) == (3, "No case ran on both ends: needs a GPU.")
+
+
 def test_a_folder_that_is_not_a_report_is_left_alone(cli):
     cli.write("notes.txt", "mine")
     done = cli("bisect", "numpy-2.2.6", "numpy-2.3.0", "-o", ".")

@@ -129,3 +129,15 @@ def test_an_older_numpy_regresses_the_strided_case(cli):
     done = compare(cli, "numpy-2.3.0", "numpy==2.2.6", "-k", "strided/256x256x256-uniform")
     assert (done.returncode, done.rows["numpy-strided"]["speed"]) == (1, "worse"), done.output
     assert done.report["differences"] == {"numpy": ["2.3.0", "2.2.6"]}
+
+
+@pytest.mark.index
+@pytest.mark.parametrize("command", [("compare", "installed"), ("check", "--point")])
+def test_a_mistyped_version_gets_the_nearest_releases(cli, command):
+    done = cli(*command, "numpy==2.2.9")
+    assert done.returncode == 2 and "numpy-2.2.6, numpy-2.3.0" in done.stderr
+
+
+def test_a_release_is_not_called_mistyped_while_the_index_is_silent(cli):
+    done = cli("compare", "installed", "numpy==2.2.9", PIP_NO_INDEX="1", PIP_FIND_LINKS=".")
+    assert done.returncode == 3 and "nearest" not in done.output

@@ -12,6 +12,8 @@ ones = torch.ones
 
 
 def traced(path, run, record_shapes=True):
+    if not torch.profiler.kineto_available():
+        pytest.skip("this torch was built without Kineto, and exports no shapes")
     with profile(activities=[ProfilerActivity.CPU], record_shapes=record_shapes) as profiler:
         run()
     profiler.export_chrome_trace(str(path))

@@ -10,7 +10,10 @@ from gemmbench.stacks.stack import Stack, installed_point
 
 def test_a_point_that_is_installed_needs_no_wheel(monkeypatch):
     monkeypatch.setattr(index, "pip", pytest.fail)
-    stack = stack_with([installed_point("numpy"), installed_point("torch")])
+    points = [installed_point("numpy"), installed_point("torch")]
+    if None in points:
+        pytest.skip("needs final releases of numpy and torch")
+    stack = stack_with(points)
     assert (stack.overlays, stack.own_environment, stack.torch_varies) == ({}, None, True)
 
 
