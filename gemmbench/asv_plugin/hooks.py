@@ -47,6 +47,8 @@ def install() -> None:
     _wrap(asv.commands.compare.Compare, "run", _compare_on_one_machine, bound=True)
     _wrap(asv.commands.publish.Publish, "run", _publish_lines_of_commits, bound=True)
     _wrap(asv.util, "write_json", _write_whole)
+    for module in (asv.util, asv.commands.compare):
+        _wrap(module, "human_value", _in_few_digits)
     _wrap(Benchmarks, "save", _save_with_those_listed)
 
 
@@ -105,6 +107,13 @@ def _write_whole(original: Callable[..., Any], path: str, *arguments: Any, **key
     """A file that a kill cut short would stop asv's next run."""
     with replacing(Path(path)) as partial:
         original(str(partial), *arguments, **keywords)
+
+
+def _in_few_digits(original: Callable[..., Any], value: Any, unit: str, **options: Any) -> Any:
+    """asv prints all seventeen digits of a figure whose unit it does not know."""
+    if isinstance(value, float) and unit not in ("seconds", "bytes"):
+        value = float(f"{value:.4g}")
+    return original(value, unit, **options)
 
 
 def _save_with_those_listed(original: Callable[..., Any], benchmarks: Any) -> None:

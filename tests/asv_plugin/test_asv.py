@@ -1,6 +1,7 @@
 """Plain asv, from a copy of the checkout's suite, over real numpy releases."""
 
 import json
+import re
 import shutil
 import socket
 import sys
@@ -75,6 +76,7 @@ def test_compare_picks_the_machine_that_has_both_releases(suite):
     done = asv(suite, "compare", OLD, "numpy==2.3", PIP_NO_INDEX="1")
     assert done.returncode == 0 and f"<{NEW}>" in done.stdout
     assert "numpy_strided.time_gemm('256x192x512')" in done.stdout
+    assert "track_ratio" in done.stdout and not re.search(r"\.[0-9]{9}", done.stdout)
 
 
 def test_publish_draws_one_curve_with_a_tag_for_each_release(suite):
