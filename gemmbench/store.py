@@ -62,7 +62,7 @@ def _read(path: Path, parser: "_Parser") -> History:
         rows = [parser.parse(text) for text in read_lines(path)]
     except OSError as error:
         return History([], [f"{path} cannot be read: {error.strerror}."])
-    damage = []
+    damage = [] if rows or not path.exists() else [f"{path} is empty."]
     if unreadable := rows.count(None):
         damage = [
             f"{path} has {unreadable} of {len(rows)} lines that are damaged or from a newer "

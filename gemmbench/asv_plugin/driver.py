@@ -36,8 +36,9 @@ def load_config(results: Path | None) -> Any:
     try:
         has_file = any(Path(name).exists() for name in _CONFIG_FILES)
         conf = Config.load() if has_file else Config.from_json({**_DEFAULTS, "benchmark_dir": ""})
-    except (util.UserError, TypeError, AttributeError) as error:
-        raise UsageError(f"asv.conf.json cannot be used: {error}") from None
+    except (util.UserError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        cause = str(error).replace("<string>:", "line ")
+        raise UsageError(f"asv.conf.json cannot be used: {cause}") from None
     if (conf.dvcs, conf.environment_type) != ("gemmbench", "gemmbench"):
         raise UsageError(
             'This folder\'s asv.conf.json is not a gemmbench suite: its "dvcs" and '
@@ -79,6 +80,17 @@ def lacks(results: Path, place: Place, measurements: list[Measurement]) -> bool:
         for m in measurements
         if m.error is not None
     )
+
+
+def damaged_files(results: Path) -> list[str]:
+    """asv passes over these in silence."""
+    damage = []
+    for path in sorted(results.glob("*/*.json")):
+        try:
+            json.loads(path.read_bytes())
+        except (OSError, ValueError, RecursionError):
+            damage.append(f"{path} is damaged, so asv's explorer lacks its figures.")
+    return damage
 
 
 def publish_explorer(conf: Any, folder: Path) -> bool:

@@ -21,6 +21,7 @@ from gemmbench.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.measure.client import Options
 from gemmbench.measure.record import Case, Measurement
 from gemmbench.measure.runner import Runner
+from gemmbench.report.progress import say
 from gemmbench.report.terminal import skip_notes
 from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.stack import installed_point
@@ -58,6 +59,7 @@ def run_point(
 
     def save_both(folder: str) -> None:
         store.add(session.results, place, fresh)
+        session.record_roster()
         session.machine.save_now(folder)
         if session.catalog.affects(place.point.line) is None:
             # asv takes a result with no version as fit for every form of the kernel.
@@ -102,6 +104,8 @@ def _measure(session: Session, point: Point, wanted: list[Case]) -> list[Measure
         runnable = [c for c in reversed(tracked) if not c.spec.why_not(c.problem.shape, device)]
         firsts = {c.spec.name: c.key for c in runnable if c.spec.may_use("triton")}
         if cases := [case for case in tracked if case in wanted]:
+            if len(cases) == 1:  # for which there is no progress to show
+                say(f"Measuring {point}")
             with Runner(stack, Options(device, suite.kernels_file, session.timeout)) as runner:
                 timed = set(firsts.values()) if "triton" in affected else set()
                 measurements += runner.measure(cases, title=str(point), time_compiles=timed)

@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from gemmbench import roster
 from gemmbench.asv_plugin import benchmarks
-from gemmbench.errors import UsageError
+from gemmbench.errors import Unavailable, UsageError
 from gemmbench.kernels.fingerprint import across_edits
 from gemmbench.measure import listing
 from gemmbench.measure.client import DEFAULT_TIMEOUT
@@ -38,6 +39,8 @@ class Session:
     not_measured: dict[Point, str] = field(default_factory=dict)
     # asv's record of the machine, which follows the device of the line being measured.
     machine: Any = None
+    # False for one made up from --kernels or --shapes.
+    is_own_suite: bool = True
 
     config: dict[str, Any] = field(default_factory=dict)
     # The commits that have been named, by hash.
@@ -69,7 +72,7 @@ class Session:
             if b"gemmbench" in module.read_bytes():
                 try:
                     runpy.run_path(str(module))
-                except UsageError:
+                except (UsageError, Unavailable):
                     raise
                 except Exception as error:
                     raise UsageError(f"{module} does not import: {error!r}") from None
@@ -92,6 +95,11 @@ class Session:
         ends = dict.fromkeys([*commits[: -_LISTED_AT - 1 : -1], *commits[:1]])
         listing.other_stacks += [partial(self.stack, point) for point in ends]
         return points
+
+    def record_roster(self) -> None:
+        devices = ("cpu", "cuda")
+        cases = (case for suite in self.suites for d in devices for case in suite.cases(d))
+        roster.record(self.results, cases, whole=self.is_own_suite)
 
     def stack(self, point: Point) -> Stack:
         return self.catalog.stack([point])

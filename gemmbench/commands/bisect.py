@@ -107,6 +107,8 @@ def _why_they_agree(ends: Comparison, request: Request, old: str, new: str) -> s
     span = [f"{old}..{new}", *(["--repo", request.repo] if request.repo else [])]
     span += ["--kernels", str(request.kernels_file)] if request.kernels_file else []
     doubt = f", as far as can be told: {reason}" if verdict != "safe" else ""
+    if wrong := {row.new.kernel for row in ends.rows if row.old.wrong and not row.new.as_intended}:
+        doubt = f", and both are wrong in {terminal.names(sorted(wrong))}"
     return (
         f"The ends agree{doubt}. A fault can come and go between them, "
         f"which this would show: gemmbench track {shlex.join(span)}"

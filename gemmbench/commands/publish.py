@@ -1,10 +1,11 @@
 """`gemmbench publish`."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gemmbench import store
+from gemmbench import roster, store
 from gemmbench.asv_plugin import driver, explorer
 from gemmbench.errors import UsageError
 from gemmbench.report import site
@@ -23,27 +24,34 @@ def publish(results: Path | None, output: Path) -> int:
 
 
 def write_site(conf: Any, history: store.History, output: Path) -> None:
-    for message in history.damage:
+    results = Path(conf.results_dir)
+    damage = [*history.damage, *driver.damaged_files(results)]
+    for message in damage:
         say(f"Warning: {message}")
     # The page may be public, so it names a file from the results folder down.
-    damage = [message.removeprefix(f"{Path(conf.results_dir)}/") for message in history.damage]
-    history = store.History(_branches_apart(conf, history.records), damage)
-    site.write_site(output, history, functools.partial(_add_explorer, conf))
+    damage = [message.removeprefix(f"{results}/") for message in damage]
+    records, abandoned = _branches_apart(conf, history.records)
+    history, add_explorer = store.History(records, damage), functools.partial(_add_explorer, conf)
+    site.write_site(output, history, add_explorer, roster.read(results), abandoned)
     print(f"The site is at {output / 'index.html'}")
 
 
-def _branches_apart(conf: Any, records: list[store.Stored]) -> list[store.Stored]:
+def _branches_apart(conf: Any, records: list[store.Stored]) -> tuple[list[store.Stored], set[str]]:
+    """The records with other branches on lines of their own, and those lines that are abandoned."""
     commits = {record.place.point for record in records if record.place.point.commit}
     repositories = Catalog(Path(conf.results_dir), vars(conf)).repositories if commits else {}
     moved: dict[Point, Point] = {}
+    abandoned: set[str] = set()
     for line, repository in repositories.items():
-        moved |= side_branches(repository, (point for point in commits if point.line == line))
-    if not moved:
-        return records
-    return [
-        store.Stored(place._replace(point=moved.get(place.point, place.point)), measurement)
-        for place, measurement in records
-    ]
+        for branch in side_branches(repository, [p for p in commits if p.line == line]):
+            moved |= {point: replace(point, line=branch.line) for point in branch.points}
+            abandoned |= {branch.line} if branch.abandoned else set()
+    if moved:
+        records = [
+            store.Stored(place._replace(point=moved.get(place.point, place.point)), measurement)
+            for place, measurement in records
+        ]
+    return records, abandoned
 
 
 def _add_explorer(conf: Any, folder: Path) -> bool:

@@ -11,11 +11,12 @@ from gemmbench.commands.publish import write_site
 from gemmbench.commands.request import Request, require_device
 from gemmbench.errors import Unavailable
 from gemmbench.files import write_json
+from gemmbench.nightly.commits import worth_measuring
 from gemmbench.report import site, terminal, words
 from gemmbench.report.progress import say
 from gemmbench.stacks import git
 from gemmbench.stacks.stack import choose_device
-from gemmbench.verdicts.changes import changes_of
+from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.history import curves_of
 
 DEFAULT_RANGES = {
@@ -99,7 +100,7 @@ def _report(
     ]
     rows = []
     for curve in curves_of(records):
-        changes = changes_of(curve)
+        changes = [_from_its_start(change, history) for change in changes_of(curve)]
         shown = [point for point in plan.places if point.line == curve.line]
         print(terminal.history_report(curve, changes, shown), end="\n\n")
         rows += [
@@ -123,15 +124,45 @@ def _report(
     return bool(measured)
 
 
+def _from_its_start(change: Change, history: store.History) -> Change:
+    """A fault that the range opens with may have a known beginning before the range."""
+    if change.before or change.kind != "broke":
+        return change
+    curve, problem = change.curve, change.largest.after.problem
+    (whole,) = curves_of(
+        record
+        for record in history.records
+        if (record.place.machine, record.place.curve) == (curve.machine, curve.stack)
+        and (record.place.point.line, record.measurement.kernel) == (curve.line, change.kernel)
+    )
+    earlier = (
+        other
+        for other in changes_of(whole)
+        for step in other.steps
+        if (other.kind, step.after.problem) == ("broke", problem)
+        and other.after <= change.after
+        and not (step.fixed_in and step.fixed_in <= change.after)
+    )
+    return next(earlier, change)
+
+
 def _default_range(now: Session, request: Request, device: str) -> str:
     """For a suite's own kernels: its recent commits, or releases until it has two."""
-    if request.kernels_file or request.repo or not any(s.kernels_file for s in now.suites):
+    if request.kernels_file or request.repo:
         return DEFAULT_RANGES[device]
-    if (own := now.catalog.default) and not own.is_shallow:
-        recent = (f"HEAD~{back}" for back in range(_RECENT_COMMITS))
-        with_suite = [r for r in recent if git.maybe(Path(), "ls-tree", r, "asv.conf.json")]
-        if len(with_suite) > 1:
-            return ",".join(with_suite)
+    if recent := _recent_commits(now):
+        now.resolve(recent)  # so that its kernels are listed even if the work tree does not import
+    if not any(suite.kernels_file for suite in now.suites):
+        return DEFAULT_RANGES[device]
     specs = [spec for suite in now.suites for spec in suite.specs]
     uses_triton = any(spec.may_use("triton") for spec in specs)
-    return (_FOR_OWN_KERNELS if uses_triton else DEFAULT_RANGES)[device]
+    return recent or (_FOR_OWN_KERNELS if uses_triton else DEFAULT_RANGES)[device]
+
+
+def _recent_commits(now: Session) -> str:
+    own = now.catalog.default
+    if own is None or own.is_shallow or not (commits := own.points()):
+        return ""
+    recent = worth_measuring(commits, own, now.results)[-_RECENT_COMMITS:]
+    kept = [p.commit for p in recent if git.maybe(Path(), "ls-tree", p.commit, "asv.conf.json")]
+    return ",".join(kept) if len(kept) > 1 else ""

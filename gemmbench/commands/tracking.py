@@ -35,11 +35,12 @@ class Plan(NamedTuple):
 @contextlib.contextmanager
 def opened(conf: Any, request: Request) -> Iterator[session.Session]:
     with tempfile.TemporaryDirectory() as scratch:
-        if request.kernels_file or request.problems or not conf.benchmark_dir:
+        if improvised := request.kernels_file or request.problems or not conf.benchmark_dir:
             files = _kernels_files(conf, request)
             conf.benchmark_dir = str(_write_suite(Path(scratch, "benchmarks"), files, request))
         now = session.for_config(conf)
         now.device, now.timeout = request.device or now.device, request.timeout
+        now.is_own_suite = not improvised
         yield now
 
 

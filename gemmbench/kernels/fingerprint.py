@@ -128,7 +128,10 @@ def _plain(value: object) -> str:
 
 @functools.cache
 def _parse(path: Path) -> ast.Module:
-    return ast.parse(path.read_bytes())
+    try:
+        return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # the work tree's copy, while a commit's is what runs
+        return ast.Module([], [])
 
 
 @functools.cache

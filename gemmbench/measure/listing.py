@@ -36,15 +36,15 @@ def _ask_a_worker(kernels_file: Path) -> list[Spec]:
     from gemmbench.measure.client import Options, Worker
     from gemmbench.stacks.stack import Stack, choose_device
 
-    first_error = None
+    errors: list[Exception] = []
     for make in (Stack, *other_stacks):
         try:
             with Worker(make(), Options(choose_device(None), kernels_file)) as worker:
                 return worker.specs
         except (UsageError, Unavailable, BrokenStack) as error:
-            first_error = first_error or error
-    assert first_error is not None
-    raise first_error
+            errors.append(error)
+    # Where a commit did not build, that is why the file finds nothing to import.
+    raise next((error for error in errors if isinstance(error, Unavailable)), errors[0])
 
 
 def listing_json() -> str:

@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gemmbench import roster
 from gemmbench.stacks import git
 from gemmbench.stacks.lines import Point
 from gemmbench.stacks.repository import Repository
 
 # Only what gemmbench and asv write, since the folder may hold a user's notes too.
 _OURS = (
-    *("releases.jsonl", "nightly-*.jsonl", "benchmarks.json"),
+    *("releases.jsonl", "nightly-*.jsonl", "benchmarks.json", roster.NAME),
     *("*/machine.json", "*/*-????????.jsonl", "*/????????-gemmbench-*.json"),
 )
 _UNDER_WAY = (

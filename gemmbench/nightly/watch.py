@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from gemmbench.measure.record import Case, Measurement
@@ -11,7 +12,7 @@ from gemmbench.nightly.witness import Aspect, Culprit, Testimony, Witness, Worse
 from gemmbench.report import night as report
 from gemmbench.report import words
 from gemmbench.stacks.lines import Point
-from gemmbench.verdicts.alarms import Alarm, Night, alarm_id, covering, growth
+from gemmbench.verdicts.alarms import Alarm, Night, alarm_id, covering, growth, has_grown
 from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.stack_changes import EarlierStack, worsened
 
@@ -161,13 +162,15 @@ class Watch:
             return None
         grown, note = growth(accepted, alarm), self._reasons[accepted.id]
         then, newest = self._line.known.get(accepted.newest), self._line.known[alarm.newest]
+        slower = None
         if alarm.cases <= self._explained:
             grown = ""
         elif not grown and alarm.of_speed and then and then < newest:
             seen = self._witness.compare(
                 then, newest, self._cases(alarm.kernel, alarm.errors), "speed"
             )
-            grown = next((f"{one.figures} at {one.problem}" for one in seen.worse), "")
+            slower = next(iter(seen.worse), None)
+            grown = f"{slower.figures} at {slower.problem}" if slower else ""
             if seen.unclear and not grown:
                 self.found.notes.append(
                     f"Whether {accepted.id} has grown is unclear: {seen.unclear}"
@@ -183,7 +186,24 @@ class Watch:
             f"from {accepted.newest} to {alarm.newest}: {grown}.",
             state="confirmed",
         )
-        return self._accepted(alarm) or alarm
+        if later := self._accepted(alarm):
+            return later
+        if slower and then:
+            return self._bisected(alarm, then, newest, slower)
+        return replace(alarm, culprit=self._where_it_grew(accepted))
+
+    def _where_it_grew(self, accepted: Alarm) -> str:
+        """From the stored errors, since `bisect` counts all wrong answers alike."""
+        then, stored = self._line.known.get(accepted.newest), self._curve.kernels[accepted.kernel]
+        neighbours = set(pairwise(self._line.points))
+        steps = [
+            (before, after)
+            for problem, error in accepted.errors.items()
+            for (before, old), (after, new) in pairwise(stored.get(problem, ()))
+            if then and before >= then and has_grown(error, new) and not has_grown(error, old)
+        ]
+        step = min(steps, default=None)
+        return report.point_text(step[1]) if step and step in neighbours else ""
 
     def _add(self, alarm: Alarm) -> None:
         self.found.alarms.append(alarm)
@@ -243,9 +263,10 @@ class Watch:
             point, errors[problem] = seen[-1] if seen else (at, None)
             newest = max(newest, point)
         where = (self._curve.machine, self._line.name)
-        return Alarm(
+        alarm = Alarm(
             name, *where, kernel, change, cause, since, str(at), str(newest), errors, sentence
         )
+        return replace(alarm, subject=at.subject)
 
     def _cases(self, kernel: str, problems: Iterable[str]) -> list[Case]:
         return [self._by_name[f"{kernel}/{problem}"] for problem in problems]

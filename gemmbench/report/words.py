@@ -60,7 +60,7 @@ def sentence_parts(change: Change) -> Parts:
     before, after = change.values(step)
     where = f"at {step.after.problem}" + (f" and {others} more" if others else "")
     since = f" than {change.before}" if change.before else ""
-    fix = f"Fixed in {change.fixed_in}." if change.fixed_in else ""
+    fix = _outcome(change)
     if change.of_speed:
         assert before and after
         times = " to ".join(seconds_text(m.time.value) for m in step.timed if m.time)
@@ -82,6 +82,14 @@ def sentence_parts(change: Change) -> Parts:
         "turned right": f"is wrong on purpose, but is right in {change.after}",
     }.get(change.kind, f"is {change.kind} in {change.after}{since}")
     return Parts(state, f"{errors} {where}", fix)
+
+
+def _outcome(change: Change) -> str:
+    if change.fixed_in:
+        return f"Fixed in {change.fixed_in}."
+    if change.is_open or not change.is_regression:
+        return ""
+    return "No branch has that commit now." if change.curve.abandoned else "No longer tracked."
 
 
 class Cell(NamedTuple):

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from gemmbench import store
+from gemmbench import roster, store
 from gemmbench.asv_plugin import merging as asv_files
 from gemmbench.files import replacing, write_text
 
@@ -33,7 +33,8 @@ def jobs_folder(results: Path) -> Path:
 def pack(private: Path, folder: Path) -> None:
     """One file, so that it is there whole or not at all."""
     with replacing(folder / _PARCEL) as partial, zipfile.ZipFile(partial, "w") as parcel:
-        for path in (*private.glob("*/*.json*"), *private.glob(asv_files.LISTING)):
+        patterns = ("*/*.json*", asv_files.LISTING, roster.NAME)
+        for path in (path for pattern in patterns for path in private.glob(pattern)):
             parcel.write(path, path.relative_to(private))
 
 
@@ -58,6 +59,8 @@ def merge(folder: Path, results: Path) -> None:
                 store.add(results, place, later)
                 crashed += [m for m in later if m.status == "crashed"]
         asv_files.merge(private, results, crashed)
+        if (private / roster.NAME).exists():
+            write_text(results / roster.NAME, (private / roster.NAME).read_text())
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gemmbench.measure.record import Measurement
 from gemmbench.stacks.lines import Point
 
 # Worst first.
@@ -29,6 +30,7 @@ class Alarm:
     state: str = "unconfirmed"
     note: str = ""
     culprit: str = ""
+    subject: str = ""  # of the commit `at`, by which it is known again after a rebase
 
     @property
     def of_speed(self) -> bool:
@@ -44,7 +46,7 @@ def alarm_id(*parts: str) -> str:
 
 
 def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point]) -> Alarm | None:
-    """A finding stays accepted when its id moves: on a new stack, or as a gap is filled."""
+    """A finding stays accepted when its id moves: a new stack, a gap filled, a rebase."""
 
     def covers(old: Alarm) -> bool:
         kinds = {(a.machine, a.line, a.kernel, a.change, a.cause) for a in (old, alarm)}
@@ -53,6 +55,8 @@ def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point
         if old.since is None and alarm.since is None:
             return True
         first, now, last = (points.get(name or "") for name in (old.since, alarm.at, old.at))
+        if last is None and not alarm.of_speed:  # a slowdown's growth could no longer be measured
+            return bool(old.subject) and old.subject == alarm.subject
         return bool(now and last and now <= last and (first < now if first else now == last))
 
     matches = [old for old in accepted if old.id == alarm.id or covers(old)]
@@ -70,6 +74,13 @@ def growth(accepted: Alarm, alarm: Alarm) -> str:
         if then is not None and now is not None and now > _ERROR_GROWTH * then:
             return f"its relative error went from {then:.2g} to {now:.2g} at {problem}"
     return ""
+
+
+def has_grown(error: float | None, now: Measurement) -> bool:
+    """From this error, which is None for a crash."""
+    if error is None or now.status == "skipped":
+        return False
+    return now.status == "crashed" or (now.error or 0) > _ERROR_GROWTH * error
 
 
 @dataclass

@@ -38,11 +38,27 @@ class Change:
     def of_speed(self) -> bool:
         return self.kind in ("slower", "perhaps slower", "faster")
 
+    @cached_property
+    def is_open(self) -> bool:
+        """On a case that is still tracked."""
+        return not all(self.curve.has_dropped(self.kernel, problem) for problem in self._unfixed)
+
+    @property
+    def last_seen(self) -> Point | None:
+        """The last point measured on the shapes that never recovered, if there are any."""
+        return max((self.curve.last_point(self.kernel, p) for p in self._unfixed), default=None)
+
+    @property
+    def _unfixed(self) -> list[str]:
+        return [step.after.problem for step in self.steps if not step.fixed_in]
+
     @property
     def fixed_in(self) -> Point | None:
-        """Where the last of its shapes recovered, if all did."""
-        points = [step.fixed_in for step in self.steps if step.fixed_in]
-        return max(points) if len(points) == len(self.steps) else None
+        """Where the last of its shapes recovered, if all did that are still tracked."""
+        fix = max((step.fixed_in for step in self.steps if step.fixed_in), default=None)
+        if self.is_open or fix is None or ((last := self.last_seen) and last >= fix):
+            return None
+        return fix
 
     @cached_property
     def largest(self) -> Step:
@@ -77,6 +93,7 @@ class Change:
             **{key: point and str(point) for key, point in points.items()},
             "before": before,
             "after": after,
+            "open": self.is_open,
             "reason": self.largest.after.reason,
             **{f"{key}_commit": p and p.commit for key, p in points.items() if self.after.commit},
         }
@@ -101,5 +118,5 @@ def changes_of(curve: Curve) -> list[Change]:
 def severity(change: Change) -> tuple[int, bool, bool, float, Point, str]:
     """By kind, then open before fixed, then the largest first."""
     answered, size = change.size(change.largest)
-    fixed = change.fixed_in is not None
-    return KINDS.index(change.kind), not answered, fixed, -size, change.after, change.kernel
+    closed = not change.is_open
+    return KINDS.index(change.kind), not answered, closed, -size, change.after, change.kernel

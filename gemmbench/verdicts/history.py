@@ -2,12 +2,13 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 
 from gemmbench.measure.record import Measurement
+from gemmbench.roster import Roster
 from gemmbench.stacks.lines import Point
 from gemmbench.stacks.stack import curve_id
 from gemmbench.store import Stored
@@ -24,6 +25,17 @@ class Curve:
     stack: dict[str, str]
     # By kernel, then by problem, oldest point first.
     kernels: dict[str, dict[str, Series]] = field(default_factory=dict)
+    roster: Roster | None = None
+    abandoned: bool = False  # its commits are on no branch any more
+
+    def has_dropped(self, kernel: str, problem: str) -> bool:
+        """Whether the case will never be measured at a later point, and so never be fixed."""
+        if self.abandoned or self.roster is None or self.roster.has(kernel, problem):
+            return self.abandoned
+        return self.last_point(kernel, problem) < self.points[-1]
+
+    def last_point(self, kernel: str, problem: str) -> Point:
+        return self.kernels[kernel][problem][-1][0]
 
     @cached_property
     def points(self) -> list[Point]:
@@ -47,13 +59,16 @@ class Curve:
         return found
 
 
-def curves_of(records: Iterable[Stored]) -> list[Curve]:
+def curves_of(
+    records: Iterable[Stored], roster: Roster | None = None, abandoned: Container[str] = ()
+) -> list[Curve]:
     """An edited kernel starts anew: only the form of it that was measured last is kept."""
     grouped: dict[tuple[str, str, str], list[Stored]] = {}
     for place, same in itertools.groupby(records, key=itemgetter(0)):
         key = (place.point.line, place.machine, curve_id(place.curve))
         grouped.setdefault(key, []).extend(same)
-    return [_curve(members) for _, members in sorted(grouped.items())]
+    curves = [_curve(members) for _, members in sorted(grouped.items())]
+    return [replace(c, roster=roster, abandoned=c.line in abandoned) for c in curves]
 
 
 def _curve(members: list[Stored]) -> Curve:

@@ -1,8 +1,11 @@
 import json
 
+from gemmbench import roster
+from gemmbench.problems.problem import DEFAULT_PROBLEMS
 from tests.conftest import ROOT, run_module
 from tests.repositories import KERNELS, NARROW, RIGHT, Repo
 
+ON_GPU = DEFAULT_PROBLEMS["cuda"]
 SUITE = """import gemmbench
 globals().update(gemmbench.Suite("kernels.py", cpu_shapes=["32x32x32"]).benchmarks())
 """
@@ -33,3 +36,16 @@ def test_a_suite_tracks_its_own_commits(cli):
     (graph,) = (cli.folder / "site/explorer/graphs").glob("branch-mine*/**/*mine.track_error.json")
     assert len(json.loads(graph.read_text())) == 2
     assert repo.git("rev-parse", "HEAD") == bad
+    assert roster.read(cli.folder / "results") == ({"mine"}, {"32x32x32", *map(str, ON_GPU)})
+    # A range that opens on the fault names where it began, even while the work tree is broken.
+    cli.write("impl.py", "def half_written(:")
+    assert f"from mine@{bad[:10]} (after mine@{good[:10]})" in " ".join(
+        cli("track", "HEAD", **on_cpu).stdout.split()
+    )
+
+
+def test_a_build_that_fails_is_named_as_the_cause(cli):
+    Repo(cli.folder / "library").commit({"notes": "impl.py is made by the build"})
+    options = ("--kernels", cli.write("kernels.py", KERNELS), "--build", "echo boom; exit 4")
+    done = cli("track", "HEAD", "--repo", "library", *options)
+    assert done.returncode == 3 and "its build failed: boom" in done.output

@@ -14,7 +14,8 @@ from gemmbench.nightly.witness import Witness
 from gemmbench.problems.problem import Problem
 from gemmbench.stacks.lines import Point
 from gemmbench.store import Place
-from tests.histories import WRONG, record
+from gemmbench.verdicts.alarms import Alarm, covering
+from tests.histories import WRONG, commit, record
 
 SPEC = Spec("gemm", "bfloat16", "bfloat16", "bfloat16", fingerprint="f")
 SLOW = {"seconds": 1.3e-3}
@@ -164,6 +165,7 @@ def test_an_accepted_finding_alarms_again_when_it_grows(world, fault, grown):
     assert world.night() == ("safe", [("point", "accepted")])
     world.add(5, grown)
     assert world.night() == ("regressed", [("growth", "confirmed")])
+    assert world.alarms[0].culprit == "cutlass-3.5.0"
     world.accept()
     assert world.night() == ("safe", [("growth", "accepted")])
 
@@ -175,6 +177,19 @@ def test_an_accepted_finding_alarms_again_when_it_spreads(world):
     world.problems.append("64x64x64")
     world.records += [world.measured(minor, "64x64x64") for minor in world.truth]
     assert world.night() == ("regressed", [("growth", "confirmed")])
+
+
+@pytest.mark.parametrize(
+    ("change", "subject", "covered"),
+    [("broke", "Narrow it", True), ("broke", "Another", False), ("slower", "Narrow it", False)],
+)
+def test_an_accepted_fault_is_known_by_its_commits_subject_after_a_rebase(change, subject, covered):
+    def alarm(at, subject):
+        return Alarm(at, "gpu", "l@", "gemm", change, "point", "a", at, at, {}, "", subject=subject)
+
+    points = {"a": commit(1), "rebased": commit(2)}
+    found = covering(alarm("rebased", subject), [alarm("gone", "Narrow it")], points)
+    assert bool(found) == covered
 
 
 def test_accepting_one_finding_accepts_no_other(world):

@@ -7,12 +7,13 @@ from gemmbench import store
 from gemmbench.commands.publish import publish as publish_command
 from gemmbench.errors import UsageError
 from gemmbench.report.site import write_site
+from gemmbench.roster import Roster
 from gemmbench.stacks.lines import Point
 from tests.histories import WRONG, commit, record
 
 
-def publish(folder, *records):
-    write_site(folder, store.History(list(records), []), lambda explorer: False)
+def publish(folder, *records, **known):
+    write_site(folder, store.History(list(records), []), lambda explorer: False, **known)
     return (folder / "index.html").read_text()
 
 
@@ -111,3 +112,50 @@ def test_a_damaged_file_is_named_and_left_alone_and_the_rest_is_published(
     assert f"<li>gpu/{path.name} has 1 of 1 lines" in page
     assert [row["first_bad"] for row in findings(tmp_path / "site")] == ["cutlass-3.6.0"]
     assert path.read_text() == text
+
+
+def test_a_fault_in_a_kernel_that_was_renamed_is_closed_and_holds_no_pin_back(tmp_path):
+    history = [record(5), record(6, **WRONG), record(7, kernel="renamed")]
+    page = publish(tmp_path, *history)
+    assert findings(tmp_path)[0]["open"] and "<strong>cutlass-3.5.0</strong> is the newest" in page
+    page = publish(tmp_path, *history, roster=Roster({"renamed"}, {"128x128x128"}))
+    (finding,) = findings(tmp_path)
+    assert (finding["open"], finding["fixed_in"]) == (False, None)
+    assert "No longer tracked." in page and "Not fixed" not in page
+    assert "<strong>cutlass-3.7.0</strong> is the newest" in page
+
+
+@pytest.mark.parametrize(("last", "fixed_in"), [(6, "cutlass-3.7.0"), (7, None)])
+def test_a_shape_that_was_dropped_before_the_fix_does_not_keep_a_fault_open(
+    tmp_path, last, fixed_in
+):
+    dropped = [record(n, problem="1x1x1", **WRONG) for n in range(6, last + 1)]
+    history = [record(5), record(6, **WRONG), record(7), record(8), *dropped]
+    publish(tmp_path, *history, roster=Roster({"gemm"}, {"128x128x128"}))
+    assert [(f["open"], f["fixed_in"]) for f in findings(tmp_path)] == [(False, fixed_in)]
+
+
+def test_a_fault_on_commits_that_no_branch_has_is_not_open(tmp_path):
+    page = publish(tmp_path, record(1, point=commit(1), **WRONG), abandoned={"cutlass@"})
+    assert not findings(tmp_path)[0]["open"] and "No branch has that commit now." in page
+
+
+def test_a_fault_that_grew_says_from_where(tmp_path):
+    page = publish(tmp_path, record(5), record(6, **WRONG), record(7, status="fail", error=9))
+    assert "It is worse from cutlass-3.7.0, and now: 9." in page
+
+
+@pytest.mark.parametrize(("name", "text"), [("a-00000000.jsonl", ""), ("a.json", '{"cut')])
+def test_an_emptied_file_and_a_damaged_one_of_asvs_are_named_and_kept(cli, name, text):
+    (cli.folder / "results/gpu").mkdir(parents=True)
+    path = cli.folder / cli.write(f"results/gpu/{name}", text)
+    done = cli("publish")
+    assert done.returncode == 0 and name in done.stderr and path.read_text() == text
+    assert name in (cli.folder / "site/index.html").read_text()
+
+
+@pytest.mark.parametrize("text", ["", "{\n<<<<<<< HEAD\n}", "[]", "\0"])
+def test_a_config_that_is_not_json_is_a_wrong_call(cli, text):
+    cli.write("asv.conf.json", text)
+    done = cli("publish")
+    assert done.returncode == 2 and "asv.conf.json cannot be used" in done.stderr

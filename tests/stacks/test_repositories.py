@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from gemmbench.errors import Unavailable, UsageError
@@ -131,8 +133,19 @@ def test_an_amended_commit_leaves_the_line_and_can_still_be_named(repo, tmp_path
     catalog = catalog_of(repo.folder, tmp_path)
     kept, dropped = (catalog.point(repo.commit({"n": text})) for text in "01")
     repo.git("commit", "--amend", "--message=Amended")
-    moved = side_branches(catalog.default, [kept, dropped, catalog.point("HEAD")])
-    assert [(old, new.line) for old, new in moved.items()] == [
-        (dropped, f"my-kernels~{dropped.release}@")
-    ]
-    assert catalog.point(str(moved[dropped])) == dropped
+    points, line = [kept, dropped, catalog.point("HEAD")], f"my-kernels~{dropped.release}@"
+    assert side_branches(catalog.default, points) == [(line, [dropped], True)]
+    assert catalog.point(str(replace(dropped, line=line))) == dropped
+    repo.git("branch", "feature", dropped.commit)
+    assert side_branches(catalog.default, points) == [(line, [dropped], False)]
+
+
+def test_a_commit_that_the_clone_lacks_is_abandoned_only_if_another_took_its_place(repo, tmp_path):
+    catalog = catalog_of(repo.folder, tmp_path)
+    first, tip = (catalog.point(repo.commit({"n": text})) for text in "01")
+    replaced = replace(tip, commit="a" * 40)
+    newer = replace(tip, commit="b" * 40, version=(tip.version[0] + 1,))
+    (branch,) = side_branches(catalog.default, [first, replaced])
+    assert (branch.points, branch.abandoned) == ([replaced], True)
+    assert side_branches(catalog.default, [first, newer]) == []
+    assert side_branches(catalog.default, [replaced]) == []

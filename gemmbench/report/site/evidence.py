@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from gemmbench.measure.record import Measurement
 from gemmbench.report import words
+from gemmbench.verdicts.alarms import has_grown
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.steps import Step
 
@@ -51,6 +52,18 @@ def differences(change: Change) -> list[Row]:
         for name, value in after.items()
         if before.get(name, value) != value
     ]
+
+
+def grown_to(change: Change) -> str:
+    """A wrong answer that got worse makes no new finding, so the first one says it."""
+    first = change.largest.after
+    if change.kind != "broke" or not change.is_open or first.error is None:
+        return ""
+    series = change.curve.kernels[change.kernel][first.problem]
+    worse = [(p, m) for p, m in series if p > change.after and has_grown(first.error, m)]
+    if not worse or worse[-1][0] != series[-1][0]:
+        return ""
+    return f"It is worse from {worse[0][0]}, and now: {_accuracy(worse[-1][1])}."
 
 
 def full_stack(m: Measurement) -> dict[str, Any]:

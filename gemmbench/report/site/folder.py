@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from gemmbench.files import write_json, write_text
 from gemmbench.report import words
 from gemmbench.report.site.links import bisect_command
 from gemmbench.report.site.page import render
+from gemmbench.roster import Roster
 from gemmbench.store import History
 from gemmbench.verdicts.changes import Change, changes_of, severity
 from gemmbench.verdicts.history import curves_of
@@ -28,10 +29,16 @@ def require_replaceable(folder: Path) -> None:
         )
 
 
-def write_site(folder: Path, history: History, add_explorer: Callable[[Path], bool]) -> None:
+def write_site(
+    folder: Path,
+    history: History,
+    add_explorer: Callable[[Path], bool],
+    roster: Roster | None = None,
+    abandoned: Container[str] = (),
+) -> None:
     """Builds beside the old site, and then replaces only the files that make up a site."""
     require_replaceable(folder)
-    curves = curves_of(history.records)
+    curves = curves_of(history.records, roster, abandoned)
     changes = sorted((change for curve in curves for change in changes_of(curve)), key=severity)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()

@@ -65,7 +65,9 @@ def grid_of(curve: Curve, changes: list[Change]) -> Grid:
         kernel: _marks(curve, kernel, [c for c in changes if c.kernel == kernel], order)
         for kernel in curve.kernels_run
     }
-    pins = [_pin(point, {k: row[i] for k, row in marks.items()}) for i, point in enumerate(points)]
+    # A kernel that the suite has dropped has no say in which point to pin.
+    kept = [k for k in marks if not all(curve.has_dropped(k, p) for p in curve.kernels[k])]
+    pins = [_pin(point, {k: marks[k][i] for k in kept or marks}) for i, point in enumerate(points)]
     # A point that was visited for a few kernels only, as a bisection leaves, vouches for little.
     fewest = min(len(pin.unmeasured) for pin in pins)
     full = [p for p in pins if 2 * (p.kernels - len(p.unmeasured)) > p.kernels - fewest] or pins
@@ -103,6 +105,8 @@ def _marks(
     marks = [_Mark(state) for state in states]
     for change in reversed([change for change in changes if change.is_regression]):
         end = order[change.fixed_in] if change.fixed_in else len(order)
+        if change.last_seen and not (change.is_open or change.fixed_in):
+            end = order[change.last_seen] + 1
         for index in range(order[change.after], end):
             state = states[index]
             if change.kind == "broke":

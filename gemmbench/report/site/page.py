@@ -49,7 +49,7 @@ def render(
     }
     page = templates.get_template("index.html").render(
         findings=findings,
-        still_open=sum(change.fixed_in is None for change in findings),
+        tally=_tally(findings),
         unclear=[change for change in changes if change.kind == "perhaps slower"],
         gains=[change for change in changes if change.kind in _GAINS],
         sections=sections,
@@ -61,13 +61,19 @@ def render(
     return page.encode(errors="replace").decode()  # a log can hold half of a character
 
 
+def _tally(findings: list[Change]) -> str:
+    still_open, fixed = sum(c.is_open for c in findings), sum(bool(c.fixed_in) for c in findings)
+    dropped = len(findings) - still_open - fixed
+    return f"{still_open} open, {fixed} fixed" + f", {dropped} no longer tracked" * bool(dropped)
+
+
 def _sections(curves: list[Curve], changes: list[Change]) -> list[_Section]:
     """GPUs first, lines in their usual order, and a line's newest stack before its older ones."""
 
-    def order(section: _Section) -> tuple[bool, str, int, str]:
+    def order(section: _Section) -> tuple[bool, bool, str, int, str]:
         curve = section.curve
         place = list(LINES).index(curve.line) if curve.line in LINES else -1
-        return "driver" not in curve.stack, curve.machine, place, curve.line
+        return curve.abandoned, "driver" not in curve.stack, curve.machine, place, curve.line
 
     sections = []
     for curve in curves:
@@ -82,7 +88,8 @@ def _sections(curves: list[Curve], changes: list[Change]) -> list[_Section]:
 
 def _tradeoffs(machines: list[str], curves: list[Curve]) -> dict[str, list[dict[str, Any]]]:
     """A machine that ran one precision has nothing to trade, so it is drawn only if all did."""
-    plotted = {m: plots.tradeoff([c for c in curves if c.machine == m]) for m in machines}
+    current = [curve for curve in curves if not curve.abandoned]
+    plotted = {m: plots.tradeoff([c for c in current if c.machine == m]) for m in machines}
     plotted = {machine: rows for machine, rows in plotted.items() if rows}
     claims = {m: {kernel["claim"] for kernel in rows[0]["kernels"]} for m, rows in plotted.items()}
     return {

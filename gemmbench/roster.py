@@ -1,0 +1,47 @@
+"""The cases that a results folder's suite still has: results/suite.json.
+
+Measurements alone cannot tell a kernel that was removed from one that a run left out with -k.
+"""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmbench.files import locked, write_json
+from gemmbench.measure.record import Case
+
+NAME = "suite.json"
+_FORMAT = 1
+
+
+class Roster(NamedTuple):
+    kernels: frozenset[str]
+    problems: frozenset[str]
+
+    def has(self, kernel: str, problem: str) -> bool:
+        return kernel in self.kernels and problem in self.problems
+
+
+def read(results: Path) -> Roster | None:
+    """Without one, every case counts as tracked."""
+    try:
+        stored = json.loads((results / NAME).read_text(encoding="utf-8-sig"))
+        if stored["format"] == _FORMAT:
+            return Roster(frozenset(stored["kernels"]), frozenset(stored["problems"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    return None
+
+
+def record(results: Path, cases: Iterable[Case], *, whole: bool) -> None:
+    """`whole` if they are the folder's own suite. Those of --kernels or --shapes only add to it."""
+    cases = list(cases)
+    kernels, problems = {c.spec.name for c in cases}, {str(c.problem) for c in cases}
+    with locked(results):
+        if not whole:
+            if (old := read(results)) is None:
+                return
+            kernels, problems = kernels | old.kernels, problems | old.problems
+        names = {"kernels": sorted(kernels), "problems": sorted(problems)}
+        write_json(results / NAME, {"format": _FORMAT, **names})
