@@ -53,4 +53,4 @@ def assert_correct(
             skipped.append(str(reason))
         require(measurement)
     if len(skipped) == len(problems):
-        raise AssertionError(f"{spec.name} could be judged on no shape: it {skipped[0]}")
+        raise AssertionError(f"{spec.name} ran on none of the shapes ({skipped[0]}). Pass some.")

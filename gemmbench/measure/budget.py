@@ -20,12 +20,14 @@ _FP8_UNIT, _FP8_BLOCK, _FP8_PROMOTION = 2.0**-13, 32, 128
 # Each of these is past ten standard deviations of the rounding noise that it covers, so that a
 # billion right elements do not hold one false alarm.
 _INPUT_NOISE, _SUM_NOISE, _PARTIAL_SUM_SIZE = 4.0, 8.0, 1.5
+_UNFUSED_NOISE = 1.5  # in half last places: the root mean square of twelve roundings
 _PERTURBATIONS, _PERTURBATION_SIZE = 4, 2.0**-16
 
 
 class Expected(NamedTuple):
     value: Tensor
     budget: Tensor
+    noise: float = math.inf  # the most that the errors' root mean square may be
 
     def wrong(self, out: Tensor) -> Tensor:
         seen = out.double()
@@ -84,9 +86,13 @@ def within_own_budget(
         error += _fp8_sum_error(spec, size, spread, spread * math.sqrt(k) / 2, k)
     # An unfused bias or activation rounds the product once more, as dequantising does the weights.
     stored = [spec.out_dtype, spec.dtype] if spec.weights else [spec.out_dtype]
-    for name in stored:
-        error += 2.0 ** -(FORMATS[name].fraction_bits + 1) * (2 * size + _INPUT_NOISE * spread)
-    return _with_output_rounding(spec, value, error)
+    unit = sum(2.0 ** -(FORMATS[name].fraction_bits + 1) for name in stored)
+    typical = (value.square() + variance / _PERTURBATION_SIZE**2).mean().sqrt()
+    # Below its normal range, an output rounds by a fixed amount.
+    typical = typical.clamp(min=2.0 ** FORMATS[spec.out_dtype].min_exponent)
+    noise = float(error.square().mean().sqrt() + _UNFUSED_NOISE * unit * typical)
+    error += unit * (2 * size + _INPUT_NOISE * spread)
+    return _with_output_rounding(spec, value, error)._replace(noise=noise)
 
 
 def widened(operands: Operands) -> Operands:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from gemmbench.errors import Unsupported
+from gemmbench.measure.budget import Expected
+from gemmbench.measure.errors import signed_bias
 from gemmbench.measure.staging import FINITE_BYTE, NAN_BYTE, filling_empty_tensors, raw, same_bits
 from gemmbench.measure.subject import Fault, Subject, Trial
 from gemmbench.problems.problem import Shape
@@ -15,6 +17,7 @@ from gemmbench.problems.problem import Shape
 LARGEST_TILE = 256
 _RERUNS = 3
 _GROSS_ERROR = 0.05  # of a typical element
+_ENOUGH_TO_SEE_A_FACTOR = 16
 RACE_ADVICE = "Look for a race: a missing barrier, or blocks that write the same place."
 
 
@@ -55,6 +58,8 @@ def judge(subject: Subject, trial: Trial, out: Tensor, explain: Explanation | No
     # A budget grows with K, so a small error that fits at a larger size says nothing of edges.
     gross = not subject.spec.own_reference or _is_gross(mismatch)
     if gross and (edge := _ragged_edge(subject, trial.shape)):
+        if subject.layouts and explain:  # the same edge was right in the usual layout
+            fault = fault or explain(mismatch)
         if fault:
             raise Fault(fault.kind, f"{fault} It happens when {edge}.")
         raise Fault(
@@ -62,7 +67,9 @@ def judge(subject: Subject, trial: Trial, out: Tensor, explain: Explanation | No
             f"It is wrong in {mismatch.where} {trial.note}, when {edge}. "
             "Check the masks of the last tile, or declare align=.",
         )
-    raise fault or (explain and explain(mismatch)) or _misplaced(mismatch)
+    raise (
+        fault or (explain and explain(mismatch)) or common_factor(mismatch) or _misplaced(mismatch)
+    )
 
 
 def passes(subject: Subject, trial: Trial) -> bool:
@@ -70,6 +77,21 @@ def passes(subject: Subject, trial: Trial) -> bool:
         return trial.expected.holds(subject.run(trial))
     except Fault:
         return False
+
+
+def common_factor(mismatch: Mismatch) -> Fault | None:
+    """If every result is the right one times the same number."""
+    trial, (value, budget, *_) = mismatch.trial, mismatch.trial.expected
+    if mismatch.wrong.sum() < _ENOUGH_TO_SEE_A_FACTOR:
+        return None
+    factor = 1 + float(signed_bias(mismatch.out - value, value))
+    if not (factor and Expected(value * factor, budget * abs(factor)).holds(mismatch.out)):
+        return None
+    return Fault(
+        "wrong-values",
+        f"Every result is {factor:.7g} times the right one, {trial.note}. Look for an alpha or a "
+        "scale that is wrong, missing or applied twice.",
+    )
 
 
 def locate(wrong: Tensor) -> str:
@@ -115,10 +137,11 @@ def _memory_fault(subject: Subject, mismatch: Mismatch) -> Fault | None:
     else:
         steady = not any(map(trial.expected.holds, others))
     if not (steady and bool(wrong.any())):
+        once = " If only a shape's first call is wrong, look at autotuning and reset_to_zero."
         return Fault(
             "race",
             f"It is wrong in {where}, and differs between calls with the same inputs. "
-            f"{RACE_ADVICE}",
+            f"{RACE_ADVICE}{once * steady}",
         )
     finite = again(poison=FINITE_BYTE)
     untouched = (
@@ -127,7 +150,8 @@ def _memory_fault(subject: Subject, mismatch: Mismatch) -> Fault | None:
     if bool((untouched := untouched & wrong).any()):
         return Fault(
             "unwritten",
-            f"It never writes {locate(untouched)} {trial.note}. Check the grid and the masks.",
+            f"It never writes {locate(untouched)} {trial.note}, or adds to what was there. "
+            "Check the grid and the masks.",
         )
     if bool((first.isnan() & ~finite.isnan()).any()):
         return Fault(

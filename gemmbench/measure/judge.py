@@ -12,7 +12,7 @@ from gemmbench.measure.memory import require_room_to_judge
 from gemmbench.measure.probes import arithmetic, indexing, quantised, repeats, values
 from gemmbench.measure.record import WORST_ERROR, Measurement, Outcome
 from gemmbench.measure.subject import Fault, Subject, Trial
-from gemmbench.problems.problem import Problem, Shape
+from gemmbench.problems.problem import Problem
 
 # Whole tiles, so that edges do not mix with other faults, and unequal, so that a mix-up shows.
 _BASE = (256, 512, 768)
@@ -33,20 +33,23 @@ def probe_kernel(subject: Subject, index_limit: int | None = None) -> Outcome:
     repeated = [base] if own else [subject.fit(*shape) for shape in _REPEATED[subject.device]]
     probes: dict[str, Callable[[], object]] = {
         "staleness": lambda: repeats.probe_staleness(subject, base),
-        "exact products": lambda: _probe_sums_and_scales(subject, base),
-        "long sums": lambda: arithmetic.probe_sums(subject, long),
+        "exact products": lambda: quantised.probe_sums_and_scales(subject, base),
+        "long sums": lambda: quantised.probe_sums_and_scales(subject, long),
         "input bits": lambda: arithmetic.probe_input_bits(subject, base),
         "budget": lambda: arithmetic.probe_budget(subject, Problem(base)),
         "edges": lambda: indexing.probe_edges(subject),
         "side paths": lambda: indexing.probe_side_paths(subject),
         "layouts": lambda: indexing.probe_layouts(subject, small),
         "many tiles": lambda: indexing.probe_many_tiles(subject),
+        "far corners": lambda: indexing.probe_far_corners(subject),
         "range": lambda: values.probe_range(subject, small),
         "infinity and NaN": lambda: values.probe_special_values(subject, small),
         "outliers": lambda: arithmetic.probe_budget(subject, Problem(base, "outliers")),
         "long positive sums": lambda: arithmetic.probe_budget(subject, Problem(long, "uniform")),
         **{f"repeats at {s}": partial(repeats.probe_repeats, subject, s) for s in repeated},
     }
+    if (spec.weights or spec.scaling) and not spec.own_reference:
+        probes["stale scales"] = lambda: repeats.probe_stale_scales(subject, small)
     if index_limit:
         probes["index overflow"] = lambda: indexing.probe_index_overflow(subject, index_limit)
     outcome = Outcome()
@@ -84,7 +87,7 @@ def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thoroug
             into.bits, into.rounding = seen or (None, "")
         if thorough or subject.spec.weights or bits_fault or not trial.expected.holds(out):
             if not subject.spec.own_reference:
-                _probe_sums_and_scales(subject, shape)
+                quantised.probe_sums_and_scales(subject, shape)
             if bits_fault:
                 raise bits_fault
             arithmetic.judge_random(subject, trial, out)
@@ -92,14 +95,6 @@ def judge_case(subject: Subject, problem: Problem, into: Measurement, *, thoroug
         _fail(into, fault)
         into.errors = into.errors or {"relative": WORST_ERROR}
     return trial
-
-
-def _probe_sums_and_scales(subject: Subject, shape: Shape) -> None:
-    if subject.spec.weights:
-        quantised.probe_int4(subject, shape)
-    arithmetic.probe_sums(subject, shape)
-    if subject.spec.scaling:
-        quantised.probe_fp8_scales(subject, shape)
 
 
 def _fail(outcome: Outcome, fault: Fault) -> None:

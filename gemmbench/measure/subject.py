@@ -111,7 +111,8 @@ class Subject:
         draws = self.draws("small integers", shape, variant)
         a = draws.signs(shape.m, shape.k)
         if shape.k > _SPARSE_TERMS:
-            a *= draws.uniform(shape.m, shape.k) < _SPARSE_TERMS / shape.k
+            # Never the last, which a loop that stops short would lose.
+            a[:, :-1] *= draws.uniform(shape.m, shape.k - 1) < _SPARSE_TERMS / shape.k
         return a, draws.signs(shape.k, shape.n)
 
     def plain_trial(self, shape: Shape, variant: int = 0) -> Trial:

@@ -190,17 +190,19 @@ class Watch:
             return later
         if slower and then:
             return self._bisected(alarm, then, newest, slower)
-        return replace(alarm, culprit=self._where_it_grew(accepted))
+        return replace(
+            alarm, culprit=self._where_it_grew(accepted, then or self._line.known[alarm.at])
+        )
 
-    def _where_it_grew(self, accepted: Alarm) -> str:
+    def _where_it_grew(self, accepted: Alarm, since: Point) -> str:
         """From the stored errors, since `bisect` counts all wrong answers alike."""
-        then, stored = self._line.known.get(accepted.newest), self._curve.kernels[accepted.kernel]
+        stored = self._curve.kernels[accepted.kernel]
         neighbours = set(pairwise(self._line.points))
         steps = [
             (before, after)
             for problem, error in accepted.errors.items()
             for (before, old), (after, new) in pairwise(stored.get(problem, ()))
-            if then and before >= then and has_grown(error, new) and not has_grown(error, old)
+            if before >= since and has_grown(error, new) and not has_grown(error, old)
         ]
         step = min(steps, default=None)
         return report.point_text(step[1]) if step and step in neighbours else ""

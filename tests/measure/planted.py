@@ -19,6 +19,7 @@ class Planted(NamedTuple):
 
 
 PLANTED = {}
+memory = {}  # what kernels keep between calls, cleared before each is judged
 
 
 def planted(kind, says, dtype="float32", **declared):
@@ -300,12 +301,9 @@ def order_changes_with_each_call(a, b):
     return a[:, order] @ b[order]
 
 
-_results = {}
-
-
 @planted("stale", "returns the last result")
 def result_cached_by_shape(a, b):
-    return _results.setdefault((a.shape, b.shape, a.device), a @ b)
+    return memory.setdefault((a.shape, b.shape, a.device), a @ b)
 
 
 _weights = {}

@@ -14,13 +14,13 @@ from gemmbench.measure.subject import Subject
 from gemmbench.problems.operands import torch_dtype
 from gemmbench.problems.problem import DEFAULT_PROBLEMS
 from gemmbench.stacks.machine import cores, cpu_name
-from tests.measure import correct, planted
+from tests.measure import correct, planted, planted_paths  # noqa: F401  (adds to PLANTED)
 
 TOLERANCES = {"assert_close": {}, "assert_close, 1e-2": {"rtol": 1e-2, "atol": 1e-2}}
 
 
 def subject_of(kernel, seed, device="cpu"):
-    planted._results.clear()
+    planted.memory.clear()
     return Subject(kernel, device, seed)
 
 

@@ -101,5 +101,5 @@ def test_assert_correct_takes_a_plain_function_and_gives_the_diagnosis():
 
 
 def test_assert_correct_does_not_pass_what_it_could_not_judge():
-    with pytest.raises(AssertionError, match="judged on no shape: it needs a GPU"):
+    with pytest.raises(AssertionError, match=r"ran on none of the shapes \(needs a GPU\)"):
         gemmbench.assert_correct(lambda a, b: a @ b, device="cpu", devices="cuda")

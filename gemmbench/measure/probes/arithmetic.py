@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gemmbench.kernels.spec import Spec
 from gemmbench.measure.budget import Expected, widened
-from gemmbench.measure.diagnosis import Mismatch, judge, locate, verify
+from gemmbench.measure.diagnosis import Mismatch, common_factor, judge, locate, verify
 from gemmbench.measure.errors import signed_bias
 from gemmbench.measure.rounding import Rounding, last_place, narrowed, rounding_of
 from gemmbench.measure.subject import Fault, Subject, Trial
@@ -19,6 +19,7 @@ _EXACT_SUM = 2**20  # float32 holds such sums with room to spare
 _EXACT_FP8_SUM = 2**11  # and so do the 13 bits of an FP8 tensor core
 _ENOUGH_TO_COUNT_BITS = 64
 _ENOUGH_TO_SEE_BIAS = 4096
+_ENOUGH_TO_SEE_NOISE = 32
 _USUAL_ROUNDINGS = [Rounding(bits, mode) for bits in (10, 7) for mode in ("rounded", "truncated")]
 
 
@@ -58,7 +59,8 @@ def probe_sums(subject: Subject, shape: Shape) -> None:
 
     def explain(mismatch: Mismatch) -> Fault | None:
         verify(subject, subject.plain_trial(shape))
-        return _output_fault(spec, mismatch) or _accumulator_fault(subject, mismatch)
+        named = common_factor(mismatch) or _output_fault(spec, mismatch)
+        return named or _accumulator_fault(subject, mismatch)
 
     verify(subject, subject.exact_trial(a, b), explain)
 
@@ -84,9 +86,9 @@ def _output_fault(spec: Spec, mismatch: Mismatch) -> Fault | None:
 
 def _accumulator_fault(subject: Subject, mismatch: Mismatch) -> Fault:
     advice = "Keep the accumulator, and any split-K partial sums, in float32."
-    if subject.spec.dtype == FP8:
+    if subject.spec.dtype == FP8 and not subject.spec.fast_accumulation:
         advice = "Move the sum to float32 every 128 products, or declare fast_accumulation=True."
-    elif subject.device == "cuda" and subject.spec.dtype != "float32":
+    elif subject.device == "cuda" and subject.spec.dtype in ("bfloat16", "float16"):
         kind = {"bfloat16": "bf16", "float16": "fp16"}[subject.spec.dtype]
         advice += f" In torch, turn off allow_{kind}_reduced_precision_reduction."
     return Fault(
@@ -200,6 +202,8 @@ def judge_random(subject: Subject, trial: Trial, out: Tensor) -> None:
             # The budget was made for other values, so a few elements may still fall outside it.
             if 20 * Expected(value, trial.expected.budget).wrong(out).sum() < mismatch.wrong.sum():
                 return _bits_fault(spec, guess, "its inputs keep", trial.note)
+        if scaled := common_factor(mismatch):
+            return scaled
         times = float(((out - trial.expected.value).abs() / trial.expected.budget).max())
         size = (
             f"up to {times:.3g} times over" if math.isfinite(times) else "not finite, far outside"
@@ -207,12 +211,26 @@ def judge_random(subject: Subject, trial: Trial, out: Tensor) -> None:
         return Fault(
             "budget",
             f"It is {size} its error budget in {mismatch.where} {trial.note}: {mismatch.example}. "
-            "Look for a step whose result depends on the values, such as a clamp or a cast.",
+            "Look for a step that is left out or narrowed at this size, a clamp, or a cast.",
         )
 
     judge(subject, trial, out, explain)
     if spec.own_reference:
+        _check_noise(trial, out)
         _check_bias(spec, trial, out)
+
+
+def _check_noise(trial: Trial, out: Tensor) -> None:
+    """A budget allows each element its worst case, and not all of them at once."""
+    squares = (out - trial.expected.value).square()
+    error, allowed = float(squares.mean().sqrt()), trial.expected.noise
+    if error > allowed and squares.sum() ** 2 / squares.square().sum() > _ENOUGH_TO_SEE_NOISE:
+        raise Fault(
+            "budget",
+            f"Its typical error is {error / allowed:.2g} times what rounding explains "
+            f"{trial.note}, though each element is inside its budget. Look for a small term, such "
+            "as a bias, that is left out or added twice at this size.",
+        )
 
 
 def _check_bias(spec: Spec, trial: Trial, out: Tensor) -> None:

@@ -1,6 +1,7 @@
 """Probes of where a kernel reads and writes: edges, strides, many tiles, and 32-bit indices."""
 
 import contextlib
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import torch
@@ -10,6 +11,7 @@ from gemmbench.measure import phases
 from gemmbench.measure.diagnosis import Mismatch, verify
 from gemmbench.measure.memory import require_memory
 from gemmbench.measure.probes.arithmetic import probe_budget, probe_precision
+from gemmbench.measure.probes.quantised import probe_scales
 from gemmbench.measure.staging import allocate, declared_layouts, place, raw, tensors_of
 from gemmbench.measure.subject import Fault, Subject
 from gemmbench.problems.formats import FORMATS
@@ -20,6 +22,10 @@ _OTHER_SIDES = 64
 _SIDE_PATHS = ((1, 256, 1024), (256, 1, 1024), (67, 131, 503))
 # More 256×256 tiles than a GPU has SMs, and on a CPU more 128×128 ones.
 _MANY_TILES = {"cuda": (4352, 4608, 256), "cpu": (1792, 1536, 32)}
+_LONG_AND_RAGGED = (5, 72, 4133)  # split-K, with a remainder
+_LARGE_AND_RAGGED = (1031, 1049, 67)  # the largest tile, with a tail
+_PAST_16_BITS = ((3, 65601, 16), (65601, 3, 16))  # and so past what a grid's y can count
+_RAGGED_ROW = (1, 67, 131)
 _PERIOD = 257  # a prime, so that an index that wraps at a power of two lands on a different row
 
 
@@ -30,29 +36,40 @@ def _probe_plainly(subject: Subject, shape: Shape) -> None:
         verify(subject, subject.plain_trial(shape))
 
 
-def probe_edges(subject: Subject) -> None:
+def _on_each(
+    subject: Subject,
+    shapes: Iterable[tuple[int, int, int]],
+    probe: Callable[[Subject, Shape], None],
+) -> None:
     if subject.spec.shapes:
         raise Unsupported("it runs only on its own shapes")
+    for shape in dict.fromkeys(subject.fit(*shape) for shape in shapes):
+        with contextlib.suppress(Unsupported):  # the kernel's own word on this shape
+            probe(subject, shape)
+
+
+def probe_edges(subject: Subject) -> None:
     even = subject.fit(*(_OTHER_SIDES,) * 3)
     shapes = []
     for axis, step in zip("mnk", subject.spec.align, strict=True):
         sizes = [size for tile in _TILES for size in (tile + step, tile - step) if size > 0]
         shapes += [even._replace(**{axis: size}) for size in (*sizes, 1)]
     shapes += [Shape(129, 67, 35), Shape(3, 5, 1031), Shape(2, 2, 2), Shape(1, 1, 1)]
-    for shape in dict.fromkeys(subject.fit(*shape) for shape in shapes):
-        try:
-            _probe_plainly(subject, shape)
-        except Unsupported:
-            continue  # the kernel's own word on this shape
+    _on_each(subject, shapes, _probe_plainly)
 
 
 def probe_side_paths(subject: Subject) -> None:
     """A vector or a ragged tail often has code of its own, which must be as precise as the rest."""
-    if subject.spec.shapes:
-        raise Unsupported("it runs only on its own shapes")
-    for shape in dict.fromkeys(subject.fit(*shape) for shape in _SIDE_PATHS):
-        with contextlib.suppress(Unsupported):
-            probe_precision(subject, shape)
+    _on_each(subject, _SIDE_PATHS, probe_precision)
+    if not subject.spec.own_reference:
+        _on_each(subject, _SIDE_PATHS, probe_scales)
+
+
+def probe_far_corners(subject: Subject) -> None:
+    _on_each(subject, [_LONG_AND_RAGGED, _LARGE_AND_RAGGED], _probe_plainly)
+    if not subject.spec.own_reference:  # whose own inputs may grow as the square of one size
+        _on_each(subject, _PAST_16_BITS, _probe_plainly)
+        _on_each(subject, [_LONG_AND_RAGGED], probe_scales)
 
 
 def probe_layouts(subject: Subject, shape: Shape) -> None:
@@ -88,6 +105,11 @@ def probe_layouts(subject: Subject, shape: Shape) -> None:
             probe_precision(moved, shape)
         except Fault as fault:
             raise Fault(fault.kind, f"{fault} It happens with {about}.") from None
+    # A path for one row, or for a tail of K, can have strides of its own.
+    with contextlib.suppress(Unsupported):
+        trial = subject.plain_trial(subject.fit(*_RAGGED_ROW))
+        for about, layouts in variants.items():
+            verify(replace(subject, layouts=layouts), replace(trial, about=about), explain)
 
 
 def probe_many_tiles(subject: Subject) -> None:

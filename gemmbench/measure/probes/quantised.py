@@ -6,13 +6,29 @@ from torch import Tensor
 from gemmbench.measure import budget
 from gemmbench.measure.diagnosis import Mismatch, passes, verify
 from gemmbench.measure.errors import signed_bias
-from gemmbench.measure.probes.arithmetic import one_in_each_row
+from gemmbench.measure.probes.arithmetic import one_in_each_row, probe_sums
 from gemmbench.measure.subject import Fault, Subject, Trial
 from gemmbench.problems.formats import FORMATS
 from gemmbench.problems.operands import exact_operands, matrices
 from gemmbench.problems.problem import Shape
 
 _ENOUGH_TO_SEE_BIAS = 1024
+
+
+def probe_scales(subject: Subject, shape: Shape) -> None:
+    """Other exact probes leave scales at 1 and zeros at 0, so a path that forgets them passes."""
+    if subject.spec.weights:
+        probe_int4(subject, shape)
+    if subject.spec.scaling:
+        probe_fp8_scales(subject, shape)
+
+
+def probe_sums_and_scales(subject: Subject, shape: Shape) -> None:
+    if subject.spec.weights:
+        probe_int4(subject, shape)
+    probe_sums(subject, shape)
+    if subject.spec.scaling:
+        probe_fp8_scales(subject, shape)
 
 
 def probe_int4(subject: Subject, shape: Shape) -> None:

@@ -1,10 +1,15 @@
 """Probes of what one call leaves for the next: stale results and races."""
 
 import time
+from typing import Any
 
-from gemmbench.measure.diagnosis import RACE_ADVICE, locate
+from torch import Tensor
+
+from gemmbench.measure import budget
+from gemmbench.measure.diagnosis import RACE_ADVICE, judge, locate, passes
 from gemmbench.measure.staging import Placed, raw, same_bits
-from gemmbench.measure.subject import Fault, Subject
+from gemmbench.measure.subject import Fault, Subject, Trial
+from gemmbench.problems.operands import exact_operands, matrices
 from gemmbench.problems.problem import Problem, Shape
 
 _FEWEST_REPEATS, _MOST_REPEATS, _REPEAT_SECONDS = 50, 200, 1.0
@@ -15,13 +20,10 @@ def probe_staleness(subject: Subject, shape: Shape) -> None:
     first, second = (subject.plain_trial(shape, variant) for variant in (1, 2))
     placed = subject.stage(first)
     before = subject.run(first, placed)
-    for index, operand in enumerate(second.operands):
-        if isinstance(placed[index], Placed) and placed[index].tensor.shape == operand.shape:
-            raw(placed[index].tensor).copy_(raw(operand))
-        else:
-            placed[index] = subject.stage(second)[index]
-    after = subject.run(second, placed)
+    after = _run_in_place(subject, second, placed)
     if second.expected.holds(after):
+        if not first.expected.holds(before) and passes(subject, first):
+            judge(subject, first, before)
         return
     echoes = first.expected.holds(after) and not same_bits(
         first.expected.value, second.expected.value
@@ -37,6 +39,30 @@ def probe_staleness(subject: Subject, shape: Shape) -> None:
             f"{'returns the last result' if echoes else 'still uses something of the last call'}. "
             "Look for a cache keyed by address or shape, or a sum that is not reset.",
         )
+
+
+def probe_stale_scales(subject: Subject, shape: Shape) -> None:
+    """Calls twice, with nothing new but the scales."""
+    spec, first = subject.spec, subject.plain_trial(shape)
+    factors = [factor.double() * 2 for factor in first.operands[2:]]
+    operands = exact_operands(spec, *subject.small_integers(shape), *factors)
+    second = Trial(shape, operands, budget.exactly(spec, *matrices(spec, operands)))
+    placed = subject.stage(first)
+    subject.run(first, placed)
+    if not second.expected.holds(_run_in_place(subject, second, placed)):
+        raise Fault(
+            "stale",
+            f"It misses new scales in the same tensors, at {shape}. Read them on every call.",
+        )
+
+
+def _run_in_place(subject: Subject, trial: Trial, placed: list[Placed | Any]) -> Tensor:
+    for index, operand in enumerate(trial.operands):
+        if isinstance(placed[index], Placed) and placed[index].tensor.shape == operand.shape:
+            raw(placed[index].tensor).copy_(raw(operand))
+        else:
+            placed[index] = subject.stage(trial)[index]
+    return subject.run(trial, placed)
 
 
 def probe_repeats(subject: Subject, shape: Shape) -> None:

@@ -3,7 +3,7 @@
 import math
 
 from gemmbench.errors import Unsupported
-from gemmbench.measure.diagnosis import Mismatch, verify
+from gemmbench.measure.diagnosis import Mismatch, passes, verify
 from gemmbench.measure.subject import Fault, Subject
 from gemmbench.problems.formats import FORMATS, FP8, PRECISIONS
 from gemmbench.problems.problem import Shape
@@ -71,3 +71,9 @@ def probe_special_values(subject: Subject, shape: Shape) -> None:
         if not spec.weights:
             b[shape.k - 1, shape.n // 2] = value
         verify(subject, subject.exact_trial(a, b, f"{value} in its inputs"), explain)
+    if not passes(subject, subject.plain_trial(shape)):
+        raise Fault(
+            "stale",
+            f"It is wrong on finite inputs at {shape} after a call with infinity or NaN. Look for "
+            "a workspace that is cleared by multiplying it by zero.",
+        )
