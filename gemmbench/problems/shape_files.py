@@ -107,7 +107,7 @@ class Workload:
         ):
             raise UsageError("this JSON is neither a model's config.json nor a profiler trace.")
         shapes, left_out = traces.trace_shapes(events)
-        self.notes.append(f"{name}: {len(shapes)} shapes, in {shapes.total():,} products.")
+        self.notes.append(f"{name}: shapes {len(shapes):,}, products {shapes.total():,}.")
         self.notes += [
             f"Warning: {name}: {calls:,} calls of {operator} are left out: it has no plain M×N×K."
             for operator, calls in left_out.items()
