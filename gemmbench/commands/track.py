@@ -128,18 +128,20 @@ def _from_its_start(change: Change, history: store.History) -> Change:
     """A fault that the range opens with may have a known beginning before the range."""
     if change.before or change.kind != "broke":
         return change
-    curve, problem = change.curve, change.largest.after.problem
+    curve, case = change.curve, change.largest.after
     (whole,) = curves_of(
         record
         for record in history.records
         if (record.place.machine, record.place.curve) == (curve.machine, curve.stack)
-        and (record.place.point.line, record.measurement.kernel) == (curve.line, change.kernel)
+        and record.place.point.line == curve.line
+        and (record.measurement.kernel, record.measurement.fingerprint)
+        == (case.kernel, case.fingerprint)
     )
     earlier = (
         other
         for other in changes_of(whole)
         for step in other.steps
-        if (other.kind, step.after.problem) == ("broke", problem)
+        if (other.kind, step.after.problem) == ("broke", case.problem)
         and other.after <= change.after
         and not (step.fixed_in and step.fixed_in <= change.after)
     )

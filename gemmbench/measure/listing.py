@@ -43,8 +43,8 @@ def _ask_a_worker(kernels_file: Path) -> list[Spec]:
                 return worker.specs
         except (UsageError, Unavailable, BrokenStack) as error:
             errors.append(error)
-    # Where a commit did not build, that is why the file finds nothing to import.
-    raise next((error for error in errors if isinstance(error, Unavailable)), errors[0])
+    # Where no commit built, that is why the file finds nothing to import.
+    raise errors[-1 if all(isinstance(error, Unavailable) for error in errors[1:]) else 0]
 
 
 def listing_json() -> str:
