@@ -1,6 +1,7 @@
 """Finding out why an output is wrong, by running the trial again with one thing changed."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -85,7 +86,9 @@ def common_factor(mismatch: Mismatch) -> Fault | None:
     if mismatch.wrong.sum() < _ENOUGH_TO_SEE_A_FACTOR:
         return None
     factor = 1 + float(signed_bias(mismatch.out - value, value))
-    if not (factor and Expected(value * factor, budget * abs(factor)).holds(mismatch.out)):
+    if not (factor and math.isfinite(factor)):
+        return None
+    if not Expected(value * factor, budget * abs(factor)).holds(mismatch.out):
         return None
     return Fault(
         "wrong-values",
