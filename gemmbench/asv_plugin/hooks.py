@@ -20,6 +20,7 @@ from asv.commands import Command
 from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
 from gemmbench.asv_plugin.measuring import run_point
+from gemmbench.asv_plugin.merging import merged_listing
 from gemmbench.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.files import replacing
 from gemmbench.stacks.lines import Point
@@ -122,14 +123,5 @@ def _save_with_those_listed(original: Callable[..., Any], benchmarks: Any) -> No
         listed = Benchmarks.load(benchmarks._conf)._all_benchmarks
     except asv.util.UserError:
         listed = {}
-    for name, benchmark in benchmarks._all_benchmarks.items():
-        earlier = listed.get(name)
-        listed[name] = benchmark
-        if (
-            earlier
-            and earlier.get("version") == benchmark["version"]
-            and len(benchmark["params"]) == 1
-        ):
-            problems = dict.fromkeys(benchmark["params"][0] + earlier["params"][0])
-            listed[name] = {**benchmark, "params": [list(problems)]}
-    original(Benchmarks(benchmarks._conf, listed.values()))
+    merged = merged_listing(listed, benchmarks._all_benchmarks)
+    original(Benchmarks(benchmarks._conf, merged.values()))

@@ -21,7 +21,7 @@ def merge(source: Path, target: Path, crashed: Iterable[Measurement]) -> None:
         try:
             old = json.loads(destination.read_text(encoding="utf-8-sig"))
             if path.name == LISTING:
-                new = _merged_listing(old, new)
+                new = merged_listing(old, new)
             elif path.name != "machine.json":
                 new = _merged_results(old, new, wiped)
         except FileNotFoundError:
@@ -33,7 +33,7 @@ def merge(source: Path, target: Path, crashed: Iterable[Measurement]) -> None:
         write_text(destination, json.dumps(new, indent=4 if is_short else None, sort_keys=is_short))
 
 
-def _merged_listing(old: _Table, new: _Table) -> _Table:
+def merged_listing(old: _Table, new: _Table) -> _Table:
     merged = old | new
     for name in (old.keys() & new.keys()) - {"version"}:
         if _can_be_joined(old[name], new[name]):
