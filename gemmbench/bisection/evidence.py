@@ -95,21 +95,25 @@ def _reproduction(folder: Path, result: Result, context: Context, options: Optio
     followed, case = Followed(closing.rows[0], result.kind), closing.case_of(closing.rows[0])
     sides = [closing.new, closing.old][:: 1 if result.kind in ("broke", "slower") else -1]
     gpu = find_gpu() if options.device == "cuda" else None
-    script = None
+    script, tile = None, {}
     if not options.kernels_file:
         tile = tiles.choose(case.spec.name, gpu.arch, *case.problem.shape[:2]) if gpu else {}
         script = standalone(case.spec, tile, _build(case, sides[0]))
     with Worker(sides[0].stack, options) as worker:
         saved = worker.ask(
             *("export", case.spec.name),
+            tile=tile or None,  # the script's, whatever the shape that shows the fault
             problem=str(case.problem),
             path=str(folder / "inputs.pt"),
             packed=bool(script and script.packed),
             wrong=followed.worse_first[0].wrong,
+            shrink=followed.needs_probes,  # so the better end is right on other shapes too
         )
     has_inputs = (folder / "inputs.pt").exists()
     parts = [_INPUTS.format(saved.get("about") or f"at {case.problem}")] if has_inputs else []
-    if script is None or not has_inputs:
+    if hidden := saved.get("hidden"):
+        parts.append("One call on them does not show the fault. The command below does.")
+    if script is None or hidden or not has_inputs:
         if options.kernels_file:
             shutil.copyfile(options.kernels_file, folder / "kernels.py")
             parts.append("`kernels.py` is a copy of the kernels file.")

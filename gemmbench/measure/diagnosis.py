@@ -52,6 +52,7 @@ def judge(subject: Subject, trial: Trial, out: Tensor, explain: Explanation | No
     wrong = trial.expected.wrong(out)
     if not bool(wrong.any()):
         return
+    subject.blame(trial)
     mismatch = Mismatch(trial, out, wrong)
     fault = _memory_fault(subject, mismatch)
     if fault and fault.kind == "race":

@@ -1,41 +1,59 @@
 """Saving the inputs on which a kernel fails, with what it should have given."""
 
-import contextlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import torch
 
+from gemmbench.measure.diagnosis import passes
 from gemmbench.measure.judge import judge_case, probe_kernel
 from gemmbench.measure.record import Case, Measurement, Outcome
-from gemmbench.measure.staging import tensors_of
-from gemmbench.measure.subject import Fault, Subject, Trial
+from gemmbench.measure.staging import NAN_BYTE, tensors_of
+from gemmbench.measure.subject import Subject, Trial
 from gemmbench.problems.problem import Problem
+
+# A few megabytes, which can be attached to a report. One layer of a model cannot.
+_SMALL = (128, 256, 1024)
 
 
 @dataclass
 class Exported(Outcome):
     about: str = ""
+    hidden: bool = False  # it is wrong, but one call on these inputs does not show it
 
 
-def export(subject: Subject, problem: str, path: str, packed: bool, wrong: bool) -> Exported:
-    """The case's own inputs if they show the fault, and otherwise those of the probe that does."""
+def export(
+    subject: Subject, problem: str, path: str, packed: bool, wrong: bool, shrink: bool = False
+) -> Exported:
+    """The first inputs that show the fault, and otherwise the case's own."""
     case = Case(subject.spec, Problem.parse(problem))
     own = subject.random_trial(case.problem)
     # Before the kernel runs, since it may take the process with it.
-    _save(subject, own, tensors_of(subject.stage(own, None)), path, packed)
-    with contextlib.suppress(Fault):
-        if wrong and own.expected.holds(subject.run(own)):
-            judged = Measurement.of(case)
-            judge_case(subject, case.problem, judged, thorough=True)
-            if (judged.wrong or probe_kernel(subject).wrong) and subject.last_call:
-                _save(subject, *subject.last_call[0], path, packed)
-                return Exported(about=subject.last_call[0][0].note)
-    return Exported(about=own.note)
+    _save(subject, own, None, path, packed)
+    for staged, trial in _suspects(subject, case, own, shrink) if wrong else ():
+        if not passes(staged, trial):
+            _save(staged, trial, NAN_BYTE, path, packed)
+            return Exported(about=trial.note)
+    return Exported(about=own.note, hidden=wrong)
 
 
-def _save(
-    subject: Subject, trial: Trial, operands: tuple[object, ...], path: str, packed: bool
-) -> None:
+def _suspects(
+    subject: Subject, case: Case, own: Trial, shrink: bool
+) -> Iterator[tuple[Subject, Trial]]:
+    small = subject.fit(*map(min, own.shape, _SMALL))
+    if shrink and not subject.spec.why_not(small, subject.device):
+        yield subject, subject.random_trial(case.problem._replace(shape=small))
+    yield subject, own
+    judged = Measurement.of(case)
+    judge_case(subject, case.problem, judged, thorough=True)
+    if not judged.wrong:
+        probe_kernel(subject)
+    for trial, layouts in subject.blamed[:]:
+        yield replace(subject, layouts=layouts), trial
+
+
+def _save(subject: Subject, trial: Trial, guard: int | None, path: str, packed: bool) -> None:
+    operands = tensors_of(subject.stage(trial, guard))
     inputs = list(subject.kernel.prepared(operands) if packed else operands)
     dtype = getattr(torch, subject.spec.out_dtype)
     expected = {"expected": trial.expected.value, "budget": trial.expected.budget}

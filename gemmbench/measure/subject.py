@@ -72,8 +72,8 @@ class Subject:
     seed: int = 0
     shared: Shared = field(default_factory=Shared)
     layouts: tuple[str, str] | None = None  # in place of the declared ones
-    # A list, so that copies made for other layouts share it.
-    last_call: list[tuple[Trial, Operands]] = field(default_factory=list)
+    # The last trial found wrong. A list, so that copies made for other layouts share it.
+    blamed: list[tuple[Trial, tuple[str, str] | None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.spec = self.kernel.spec
@@ -135,7 +135,6 @@ class Subject:
     ) -> Tensor:
         """One call. Raises Fault if the kernel breaks the rules of calling, whatever its values."""
         placed = self.stage(trial) if placed is None else placed
-        self.last_call[:] = [(trial, tensors_of(placed))]
         watched = {i: item.memory for i, item in enumerate(placed) if isinstance(item, Placed)}
         before = {index: memory.clone() for index, memory in watched.items()}
         out = self.output(trial, poison) if self.kernel.takes_out else None
@@ -145,17 +144,26 @@ class Subject:
             self.synchronise()
         for index, memory in watched.items():
             if not torch.equal(memory, before[index]):
+                self.blame(trial)
                 name = "AB"[index] if index < 2 else f"number {index + 1}"
                 raise Fault(
                     "overwrite",
                     f"It overwrote its input {name}, or memory beside it, {trial.note}. "
                     "Look for an in-place operation, or a store through the wrong pointer.",
                 )
-        if out is not None:
-            _check_guards(out, poison, trial)
+        if out is not None and (side := _spoilt_guard(out, poison)):
+            self.blame(trial)
+            raise Fault(
+                "out-of-bounds",
+                f"It writes outside its output, {side} it, {trial.note}. "
+                "Mask the stores of partial tiles.",
+            )
         self._check_form(result, trial)
         copy: Tensor = result.detach().clone(memory_format=torch.contiguous_format)
         return copy
+
+    def blame(self, trial: Trial) -> None:
+        self.blamed[:] = [(trial, self.layouts)]
 
     def synchronise(self) -> None:
         if self.device == "cuda":
@@ -191,7 +199,7 @@ class Subject:
         raise Fault("output-form", f"It returned {flaw}.")
 
 
-def _check_guards(out: Placed, poison: int, trial: Trial) -> None:
+def _spoilt_guard(out: Placed, poison: int) -> str | None:
     start = int(out.tensor.storage_offset())
     guards = {
         "before": out.memory[:start],
@@ -199,8 +207,5 @@ def _check_guards(out: Placed, poison: int, trial: Trial) -> None:
     }
     for side, guard in guards.items():
         if not bool((guard.view(torch.uint8) == poison).all()):
-            raise Fault(
-                "out-of-bounds",
-                f"It writes outside its output, {side} it, {trial.note}. "
-                "Mask the stores of partial tiles.",
-            )
+            return side
+    return None

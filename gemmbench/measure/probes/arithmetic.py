@@ -1,6 +1,7 @@
 """Probes of precision: the inputs' bits, the accumulator, and the output's rounding."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -110,6 +111,7 @@ def input_bits(subject: Subject, shape: Shape) -> tuple[Rounding | None, Fault |
     allowed = ["exact", "rounded"]
     if claim.may_truncate and claim.least_bits <= observable:
         allowed += ["truncated", ""]
+    tolerance = 2.0**-needed * (1 + 2.0**-needed)
     found, short = [], {}
     m, n, k = shape
     countable = min(m * min(n, k), n * min(m, k)) >= _ENOUGH_TO_COUNT_BITS
@@ -124,10 +126,11 @@ def input_bits(subject: Subject, shape: Shape) -> tuple[Rounding | None, Fault |
         found.append(seen)
         if not countable or needed < claim.least_bits:
             # Too few values to name a rounding, or the output's own is mixed in with it.
-            poor = worst > 2.0**-needed * (1 + 2.0**-needed)
+            poor = worst > tolerance
         else:
             poor = seen.bits < needed or (seen.bits == needed and seen.mode not in allowed)
         if poor:
+            subject.blame(replace(trial, expected=Expected(exact, exact.abs() * tolerance)))
             short[side] = (seen, ((out - exact) / exact).abs().nan_to_num(1) > 2.0 ** -(needed + 1))
     poorest = min(found, key=lambda seen: (seen.bits, seen.mode in ("exact", "rounded")))
     counted = poorest if poorest.bits and countable else None
