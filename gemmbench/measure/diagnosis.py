@@ -154,8 +154,8 @@ def _memory_fault(subject: Subject, mismatch: Mismatch) -> Fault | None:
     if bool((untouched := untouched & wrong).any()):
         return Fault(
             "unwritten",
-            f"It never writes {locate(untouched)} {trial.note}, or adds to what was there. "
-            "Check the grid and the masks.",
+            f"Its output is unwritten in {locate(untouched)} {trial.note}, or is added to what "
+            "was there. Check the grid and the masks.",
         )
     if bool((first.isnan() & ~finite.isnan()).any()):
         return Fault(

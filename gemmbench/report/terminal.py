@@ -73,16 +73,24 @@ def check_report(measurements: Sequence[Measurement]) -> str:
             reasons[m.kernel, m.problem] = (
                 f"{m.kernel} is wrong on purpose at {m.problem}, but is now RIGHT."
             )
-    notes = [*skip_notes(measurements)]
-    unprobed: dict[str, list[str]] = {}
-    for m in ran:
-        for note in m.not_probed:
-            unprobed.setdefault(note, []).append(m.kernel)
-    notes += [f"Not probed for {note} ({names(kernels)})" for note, kernels in unprobed.items()]
+    notes = [*skip_notes(measurements), *_unprobed_notes(ran)]
     if any(m.timer == "events" for m in ran):
         notes.append("* Not captured in a CUDA graph, so this time includes the host's launching.")
     parts += ["\n".join(map(paragraph, notes))] if notes else []
     return plain("\n\n".join([*parts, *map(paragraph, reasons.values())]))
+
+
+def _unprobed_notes(ran: Sequence[Measurement]) -> list[str]:
+    """One note for the probes that the same kernels miss for the same reason."""
+    kernels: dict[str, list[str]] = {}
+    for m in ran:
+        for note in m.not_probed:
+            kernels.setdefault(note, []).append(m.kernel)
+    probes: dict[str, list[str]] = {}
+    for note, missing in kernels.items():
+        probe, _, reason = note.partition(": ")
+        probes.setdefault(f"{reason} ({names(missing)})", []).append(probe)
+    return [f"Not probed for {', '.join(missed)}: {why}" for why, missed in probes.items()]
 
 
 def _check_row(m: Measurement) -> list[str]:

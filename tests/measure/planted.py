@@ -316,7 +316,7 @@ def weights_cached_by_address(a, b):
     return a @ _weights["copy"]
 
 
-@planted("unwritten", "never writes every element")
+@planted("unwritten", "is unwritten in every element")
 def output_never_written(a, b, out):
     pass
 

@@ -42,7 +42,7 @@ def _on_each(
     probe: Callable[[Subject, Shape], None],
 ) -> None:
     if subject.spec.shapes:
-        raise Unsupported("it runs only on its own shapes")
+        raise Unsupported("runs only on its own shapes")
     for shape in dict.fromkeys(subject.fit(*shape) for shape in shapes):
         with contextlib.suppress(Unsupported):  # the kernel's own word on this shape
             probe(subject, shape)
