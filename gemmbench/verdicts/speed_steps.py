@@ -5,7 +5,7 @@ import operator
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gemmbench.measure.record import Measurement
 from gemmbench.measure.statistics import Estimate
@@ -62,18 +62,30 @@ def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
 
 
 def _borne_out(steps: list[Found]) -> Iterator[Found]:
-    """A small step needs a second problem, or a change in what is launched, to be believed."""
-    together = Counter((found.kind, found.after) for found in steps)
-    for found in steps:
-        old, new = found.step.timed
-        assert old.time and new.time
-        before, after = comparable_times(old, new)
-        same_launch = bool(old.launches) and old.launches == new.launches
-        small = 1 / _LONE_STEP < after.value / before.value < _LONE_STEP
-        if not (small and same_launch and together[found.kind, found.after] == 1):
+    """A step is believed on one problem's proof, or on signs from two shapes."""
+    weighed = [(found, _weight(found)) for found in steps]
+    believed = {(found.kind, found.after) for found, weight in weighed if weight == "proof"}
+    signs = {(f.kind, f.after, f.step.after.shape) for f, weight in weighed if weight == "sign"}
+    believed |= {key for key, count in Counter(sign[:2] for sign in signs).items() if count > 1}
+    for found, weight in weighed:
+        if weight and (found.kind, found.after) in believed:
             yield found
-        elif found.kind == "slower" and new.time.value > _UNMOVED * old.time.value:
+        elif weight and found.kind == "slower":
             yield found._replace(kind="perhaps slower")
+
+
+def _weight(found: Found) -> Literal["proof", "sign", "hint", ""]:
+    """Where the same kernel is launched in the same way, the ratio alone proves little."""
+    good, bad = found.step.timed[:: 1 if found.kind == "slower" else -1]
+    assert good.time and bad.time
+    if not good.launches or good.launches != bad.launches:
+        return "proof"
+    fast, slow = comparable_times(good, bad)
+    large = slow.value >= _LONE_STEP * fast.value
+    if bad.time.value <= _UNMOVED * good.time.value:
+        return "hint" if large else ""
+    # A GPU that reaches its power limit while it samples gives a wide interval, and a biased ratio.
+    return "proof" if large else "sign" if slow.low > _GPU_STEP * fast.high else "hint"
 
 
 def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:

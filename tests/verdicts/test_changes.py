@@ -120,6 +120,9 @@ def test_a_wrong_answer_comes_before_a_crash_and_a_large_slowdown_before_a_small
         ({"seconds": 0.93e-3}, 1, []),
         ({"control": 0.93e-3}, 1, []),
         ({"seconds": 1.07e-3}, 2, ["slower"]),
+        ({"control": 0.93e-3}, 2, []),
+        ({"control": 1.07e-3}, 2, []),
+        ({"control": 0.85e-3}, 2, ["perhaps slower"]),
         ({"seconds": 1.12e-3}, 1, ["slower"]),
         ({"seconds": 1.07e-3, "launches": [{"registers": 255}]}, 1, ["slower"]),
     ],
@@ -128,6 +131,21 @@ def test_a_small_step_needs_a_second_problem_or_another_launch(later, problems, 
     cases = [{"problem": f"{m + 1}x2x3", "launches": [{"registers": 168}]} for m in range(problems)]
     history = [record(5, **case) for case in cases] + [record(6, **case | later) for case in cases]
     assert [change.kind for change in changes(*history)] == expected
+
+
+@pytest.mark.parametrize(
+    ("problems", "samples"),
+    [
+        (("1x2x3", "1x2x3-uniform"), [1.07e-3] * 8),
+        (("1x2x3", "4x5x6"), [1.03e-3] * 3 + [1.07e-3] * 5),
+    ],
+    ids=["one shape twice", "a clock that fell while sampling"],
+)
+def test_two_weak_signs_of_a_small_step_leave_it_unclear(problems, samples):
+    cases = [{"problem": problem, "launches": [{"registers": 168}]} for problem in problems]
+    later = {"samples": samples, "control_samples": [1e-3] * 8}
+    history = [record(5, **case) for case in cases] + [record(6, **case | later) for case in cases]
+    assert [change.kind for change in changes(*history)] == ["perhaps slower"]
 
 
 def commits(factors, count=200, bias=0.01, **fields):
