@@ -103,3 +103,13 @@ def test_assert_correct_takes_a_plain_function_and_gives_the_diagnosis():
 def test_assert_correct_does_not_pass_what_it_could_not_judge():
     with pytest.raises(AssertionError, match=r"ran on none of the shapes \(needs a GPU\)"):
         gemmbench.assert_correct(lambda a, b: a @ b, device="cpu", devices="cuda")
+
+
+def test_a_fault_on_one_ragged_row_in_any_layout_is_not_blamed_on_a_layout():
+    @gemmbench.kernel("float32")
+    def gemv_drops_its_tail(a, b):
+        whole = len(b) // 4 * 4 if len(a) == 1 and len(b) > 4 else len(b)
+        return a[:, :whole] @ b[:whole]
+
+    outcome = judged(gemv_drops_its_tail, 0)
+    assert (outcome.fault, "transposed" in outcome.reason) == ("edge", False)

@@ -55,7 +55,7 @@ def probe_edges(subject: Subject) -> None:
         sizes = [size for tile in _TILES for size in (tile + step, tile - step) if size > 0]
         shapes += [even._replace(**{axis: size}) for size in (*sizes, 1)]
     shapes += [Shape(129, 67, 35), Shape(3, 5, 1031), Shape(2, 2, 2), Shape(1, 1, 1)]
-    _on_each(subject, shapes, _probe_plainly)
+    _on_each(subject, [*shapes, _RAGGED_ROW], _probe_plainly)
 
 
 def probe_side_paths(subject: Subject) -> None:
