@@ -8,6 +8,7 @@ from gemmbench.measure.observed import Observed
 from gemmbench.problems.problem import Problem
 from gemmbench.report import markdown, terminal, words
 from gemmbench.stacks.differences import Differences, Loaded
+from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.compare import Row, totals_of
 
 Counts = Mapping[Problem, int]
@@ -106,19 +107,24 @@ def sentences(rows: Sequence[Row]) -> list[str]:
 def sentence(row: Row, others: int = 0) -> str:
     where = f"at {row.new.problem}" + (f" and {others} more" if others else "")
     errors = "relative error " + " to ".join(words.error_text(m.error) for m in (row.old, row.new))
-    states, details = [], [row.accuracy.reason]
+    states, details, probed = [], [row.accuracy.reason], ""
+    worse = row.accuracy.change == "worse"
+    good, bad = (row.old, row.new) if worse else (row.new, row.old)
+    drifted = f"is {'less' if worse else 'more'} accurate ({errors})"
     if row.lost:
-        states, details = ["ran only on the old stack"], [f"{row.new.reason}."]
-    elif row.accuracy.change == "worse" and row.new.wrong:
+        states, details = ["ran only on the old stack"], [f"The reason: {row.new.reason}."]
+    elif bad.by_probe and bad.status == "fail" and good.status == "pass":
+        # The probe's fault is not this case's, and need not be why its error moved.
+        probed = "now fails a probe" if worse else "no longer fails a probe"
+        states += [drifted] * error_grew(good, bad)
+    elif worse and row.new.wrong:
         states.append("now crashes" if row.new.status == "crashed" else f"is now wrong ({errors})")
     elif row.accuracy.change == "better" and row.old.wrong:
         states.append(f"is now right ({errors})")
     elif row.accuracy.change == "unclear":
         states.append("is WRONG")
     elif row.accuracy.change != "same":
-        states.append(
-            f"is {'less' if row.accuracy.change == 'worse' else 'more'} accurate ({errors})"
-        )
+        states.append(drifted)
     if row.speed.change in ("worse", "better") and row.speed.ratio:
         factor = max(row.speed.ratio.value, 1 / row.speed.ratio.value)
         size = f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.1%}"
@@ -127,7 +133,9 @@ def sentence(row: Row, others: int = 0) -> str:
         states.append("has an unclear speed")
         details.append(f"The reason: {row.speed.reason}.")
     details += [f"Also: {'; '.join(row.notes)}."] if row.notes else []
-    return " ".join(filter(None, [f"{row.new.kernel} {' and '.join(states)} {where}.", *details]))
+    at_the_case = f"{' and '.join(states)} {where}" if states else ""
+    said = ", and ".join(filter(None, [at_the_case, probed]))
+    return " ".join(filter(None, [f"{row.new.kernel} {said}.", *details]))
 
 
 def _eventful(row: Row) -> bool:
