@@ -1,4 +1,4 @@
-"""The cases that a results folder's suite still has: results/suite.json.
+"""The cases that a results folder's suite still has: results/suite.jsonl.
 
 Measurements alone cannot tell a kernel that was removed from one that a run left out with -k.
 """
@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmbench.files import locked, write_json
+from gemmbench.files import locked, write_text
 from gemmbench.measure.record import Case
 
-NAME = "suite.json"
+NAME = "suite.jsonl"  # asv would take a .json file for a result, and warn that it cannot load it
 _FORMAT = 1
 
 
@@ -44,4 +44,4 @@ def record(results: Path, cases: Iterable[Case], *, whole: bool) -> None:
                 return
             kernels, problems = kernels | old.kernels, problems | old.problems
         names = {"kernels": sorted(kernels), "problems": sorted(problems)}
-        write_json(results / NAME, {"format": _FORMAT, **names})
+        write_text(results / NAME, json.dumps({"format": _FORMAT, **names}) + "\n")

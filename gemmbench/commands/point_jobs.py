@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmbench import roster, store
+from gemmbench import store
 from gemmbench.asv_plugin import driver, session
 from gemmbench.commands import tracking
 from gemmbench.commands.request import Request, require_device
@@ -157,7 +157,7 @@ def _measure(
 ) -> store.Place:
     with tempfile.TemporaryDirectory() as scratch:
         private = Path(scratch)
-        for index in (*order.results.glob("*.jsonl"), *order.results.glob(roster.NAME)):
+        for index in order.results.glob("*.jsonl"):
             shutil.copy(index, private)
         with order.opened(private, [point]) as (conf, now):
             place: store.Place = now.place(point)

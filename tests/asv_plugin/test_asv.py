@@ -80,7 +80,8 @@ def test_compare_picks_the_machine_that_has_both_releases(suite):
 
 
 def test_publish_draws_one_curve_with_a_tag_for_each_release(suite):
-    assert asv(suite, "publish", PIP_NO_INDEX="1").returncode == 0
+    done = asv(suite, "publish", PIP_NO_INDEX="1")
+    assert (done.returncode, "Skipping results" in done.output) == (0, False)
     index = json.loads((suite / ".asv/html/index.json").read_text())
     (graph,) = (suite / ".asv/html/graphs").glob(
         "branch-numpy/**/gemm.numpy_strided.time_gemm.json"

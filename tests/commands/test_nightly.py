@@ -37,7 +37,7 @@ def test_three_nights_quiet_then_a_planted_regression_then_accepted(cli):
     assert quiet.returncode == 0, quiet.output
     assert quiet.report["measured"] == [f"ours@{first[:10]}"] and not quiet.report["alarms"]
     assert repo.git("status", "--porcelain") == ""
-    assert "results/suite.json" in repo.git("ls-files")
+    assert "results/suite.jsonl" in repo.git("ls-files")
 
     planted = repo.commit({"impl.py": NARROW}, "Go <b>faster</b>")
     cli.write("unfinished.txt", "the user's own")
