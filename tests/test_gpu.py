@@ -2,6 +2,7 @@
 
 import pytest
 
+import gemmbench
 from gemmbench.stacks.machine import find_gpu
 from tests.measure.correct import CORRECT
 from tests.measure.planted import PLANTED
@@ -127,3 +128,21 @@ def test_gpu_memory_does_not_grow_with_the_number_of_cases():
         assert reply["status"] == "pass", reply["reason"]
         reserved.append(torch.cuda.memory_reserved())
     assert max(reserved) < reserved[1] + 1.5 * 2**30
+
+
+def test_a_sample_of_a_short_kernel_visits_several_copies_of_operands_larger_than_l2():
+    from gemmbench.measure.subject import Subject
+    from gemmbench.measure.timer import checked_sampler
+    from gemmbench.problems.problem import Problem
+
+    places = set()
+
+    @gemmbench.kernel(dtype="bfloat16", b_layout="column")
+    def noting(a, b):
+        places.add(b.data_ptr())
+        return a @ b
+
+    subject = Subject(noting, "cuda")
+    sampler = checked_sampler(subject, subject.random_trial(Problem.parse("16x8192x8192")))
+    assert sampler.label == "graph"
+    assert len(places) == min(sampler.calls, 7)  # eight of them would pass 1 GiB

@@ -19,6 +19,8 @@ from gemmbench.stacks.machine import find_gpu
 
 _L2_COVER = 2  # inputs rotate over this many times the L2
 _MOST_SETS = 128
+# Where operands lie moves a memory-bound kernel by a few percent, so a sample visits several.
+_PLACES, _PLACES_BYTES = 8, 2**30
 _QUICK_SECONDS = 0.1
 # Long enough that starting a graph, or reading the clock, is under 1% of a sample.
 _SAMPLE_SECONDS = {"cuda": 4e-4, "cpu": 2e-3}
@@ -38,17 +40,18 @@ class Sampler:
         self.subject, self._trial = subject, trial
         self.launches: list[dict[str, Any]] = []
         self.calls, self._seconds = 1, 0.0
-        self._sets = [self._new_set()]
+        self._sets: list[tuple[tuple[Any, ...], Tensor | None]] = []
+        self._results: list[Any] = []
+        self._rotate_over(1)
         tensors = [item for item in self._sets[0][0] if isinstance(item, Tensor)]
         self.bytes_moved = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
         self.bytes_moved += trial.expected.value.numel() * subject.output_size
         if subject.device == "cuda":
-            count = min(math.ceil(_L2_COVER * _l2_bytes() / self.bytes_moved), _MOST_SETS)
-            self._sets += [self._new_set() for _ in range(count - 1)]
-        self._results: list[Any] = [None] * len(self._sets)
+            cover = math.ceil(_L2_COVER * _l2_bytes() / self.bytes_moved)
+            self._rotate_over(min(cover, _MOST_SETS))
 
     def calibrate(self, like: int = 0) -> None:
-        """Sets how many calls make a sample: whole turns of the rotation, and long enough.
+        """Sets how many calls make a sample: enough to leave L2 behind, and to last long enough.
 
         A count near `like` becomes `like`, so that two samplers spread their overhead alike.
         """
@@ -59,6 +62,8 @@ class Sampler:
         self.calls = sets * max(1, min(turns, _MOST_CALLS[device] // sets))
         if like / 2 <= self.calls <= like * 2:
             self.calls = like
+        if device == "cuda":
+            self._rotate_over(min(self.calls, _PLACES, _PLACES_BYTES // self.bytes_moved))
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -83,6 +88,11 @@ class Sampler:
     def _run(self) -> None:
         for index in range(self.calls):
             self.call(index)
+
+    def _rotate_over(self, count: int) -> None:
+        while len(self._sets) < count:
+            self._sets.append(self._new_set())
+            self._results.append(None)
 
     def _new_set(self) -> tuple[tuple[Any, ...], Tensor | None]:
         subject, trial = self.subject, self._trial
