@@ -17,8 +17,9 @@ _RUNS_FOR_A_GAIN = 3  # a missed gain harms nobody, so it is chased less far
 _GPU_THRESHOLD, _CPU_THRESHOLDS = 0.02, (0.10, 0.25)
 _NOISE_MARGIN = 3  # a CPU's threshold, in half-widths of the interval
 _FEWEST_ROUNDS, _ROUNDS_IF_PLAIN = 10, 6
-# In thresholds: a first run within this is not repeated, and no process's bias reaches the second.
-_PLAINLY_SAME, _BEYOND_BIAS = 0.75, 5
+# In thresholds: a first run is not repeated if its interval and its ratio are within these.
+_PLAINLY_SAME, _LEAN = 0.75, 0.4
+_BEYOND_BIAS = 5  # thresholds, which no process's bias reaches
 
 
 class Run(NamedTuple):
@@ -105,7 +106,9 @@ def _decided(runs: Sequence[Run], standard: Standard) -> Change | None:
     limit = math.log1p(standard.threshold(runs))
     values, lows, highs = zip(*(map(math.log, run.ratio) for run in runs), strict=True)
     if len(runs) == 1:
-        return "same" if max(-lows[0], highs[0]) < _PLAINLY_SAME * limit else None
+        # A bias towards the new side could hide a slowdown, so a slight one is measured again.
+        plain = max(-lows[0], highs[0]) < _PLAINLY_SAME * limit and values[0] < _LEAN * limit
+        return "same" if plain else None
     if _proven(values, lows, limit, standard.miss_rate):
         return "worse"
     # A gain raises no alarm, so it need not allow for the number of cases.

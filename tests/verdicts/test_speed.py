@@ -54,6 +54,15 @@ def test_three_percent_is_caught_and_one_percent_is_not():
     assert tally(20, 1 / 1.05)["better"] == 20
 
 
+def test_a_slowdown_that_one_pair_of_workers_mostly_hides_is_measured_again():
+    def first(ratio):
+        return [GPU.run([1.0] * 14, [ratio] * 14)]
+
+    assert is_open(first(1.011), GPU)
+    assert not is_open(first(1.005), GPU)
+    assert not is_open(first(0.989), GPU)
+
+
 def test_a_cpu_raises_its_threshold_with_its_noise():
     noisy = {"standard": Standard.of("cpu", None, 10), "noise": 0.15, "bias": 0.04}
     same = verdicts(100, 1.0, **noisy)
