@@ -1,6 +1,7 @@
 """What one call of a kernel really touches. One that never reaches a library cannot test it."""
 
 import contextlib
+import functools
 import mmap
 import os
 import sys
@@ -83,6 +84,7 @@ def _loaded_binaries() -> set[Path]:
     return set()
 
 
+@functools.cache  # asked of every loaded binary, for every case
 def _built_against_cutlass(binary: Path) -> bool:
     if binary.is_relative_to(cache_dir("builds")):
         headers = binary.with_suffix(".headers")
