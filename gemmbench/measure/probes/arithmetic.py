@@ -223,11 +223,16 @@ def judge_random(subject: Subject, trial: Trial, out: Tensor) -> None:
         _check_bias(spec, trial, out)
 
 
+def _terms_that_weigh(weights: Tensor) -> float:
+    """The effective sample size: a few large terms make a mean no surer than they are."""
+    return float(weights.sum() ** 2 / weights.square().sum())
+
+
 def _check_noise(trial: Trial, out: Tensor) -> None:
     """A budget allows each element its worst case, and not all of them at once."""
     squares = (out - trial.expected.value).square()
     error, allowed = float(squares.mean().sqrt()), trial.expected.noise
-    if error > allowed and squares.sum() ** 2 / squares.square().sum() > _ENOUGH_TO_SEE_NOISE:
+    if error > allowed and _terms_that_weigh(squares) > _ENOUGH_TO_SEE_NOISE:
         raise Fault(
             "budget",
             f"Its typical error is {error / allowed:.2g} times what rounding explains "
@@ -241,8 +246,7 @@ def _check_bias(spec: Spec, trial: Trial, out: Tensor) -> None:
     bits, value = FORMATS[spec.out_dtype].fraction_bits, trial.expected.value
     if spec.out_dtype == "float32" or spec.dtype == FP8 or spec.precision != spec.dtype:
         return  # the inputs or the sum may then shrink it by more
-    squares = value.square()
-    if squares.sum() ** 2 / squares.square().sum() > _ENOUGH_TO_SEE_BIAS:
+    if _terms_that_weigh(value.square()) > _ENOUGH_TO_SEE_BIAS:
         bias = float(signed_bias(out - value, value))
         if abs(bias) > 2.0**-bits / 5 + trial.shape.k * 2.0**-24:
             raise Fault(
