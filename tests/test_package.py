@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -135,3 +136,14 @@ def is_running(pid):
         return "zombie" not in Path(f"/proc/{pid}/status").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def test_the_scripts_find_tools_that_came_with_a_borrowed_torch(wheel, tmp_path):
+    checkout = shutil.copytree(wheel.parent, tmp_path / "checkout")
+    shutil.copytree(ROOT / "scripts", checkout / "scripts")
+    online = ("env", "--unset=PIP_NO_INDEX", f"PYTHON={sys.executable}")  # to build the checkout
+    run(*online, "scripts/install", "test", cwd=checkout)
+    tools = re.findall(r"\.venv/bin/(?:python -m )?\w+", (ROOT / "scripts/test").read_text())
+    assert len(tools) == 4
+    for tool in (*tools, ".venv/bin/asv"):
+        assert re.search(r"\d\.\d", run(*tool.split(), "--version", cwd=checkout))
