@@ -8,6 +8,7 @@ from gemmbench.measure.record import WORST_ERROR, Measurement
 from gemmbench.stacks.lines import Point
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
+from gemmbench.verdicts.speed_steps import is_mostly_the_controls
 
 
 def seconds_text(seconds: float) -> str:
@@ -64,6 +65,9 @@ def sentence_parts(change: Change) -> Parts:
     if change.of_speed:
         assert before and after
         times = " to ".join(seconds_text(m.time.value) for m in step.timed if m.time)
+        if is_mostly_the_controls(*step.timed):
+            controls = (seconds_text(statistics.median(m.control_samples)) for m in step.timed)
+            times += f" (its control: {' to '.join(controls)})"
         verb = "may be" if change.kind == "perhaps slower" else "is"
         size, way = factor_text(before, after), change.kind.split()[-1]
         state = f"{verb} {size} {way} in {change.after}{since}"

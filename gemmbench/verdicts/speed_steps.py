@@ -23,6 +23,7 @@ _SHORT_SECONDS = 20e-6
 # On an H100, single problems moved by up to 9% between releases that launched the same kernel.
 _LONE_STEP = 1.10
 _UNMOVED = 1.01  # if the kernel's own time stayed within this, it was the control that moved
+_OWN_SHARE = 1 / 3
 _FEWEST_SAMPLES = 2
 # From this many points on, most neighbours run the same code, so their differences are noise.
 # Releases differ more often than commits do, and a fault that lasts just one of them matters.
@@ -75,17 +76,28 @@ def _borne_out(steps: list[Found]) -> Iterator[Found]:
 
 
 def _weight(found: Found) -> Literal["proof", "sign", "hint", ""]:
-    """Where the same kernel is launched in the same way, the ratio alone proves little."""
+    """The ratio alone proves little where the launch is the same, or the control made the step."""
     good, bad = found.step.timed[:: 1 if found.kind == "slower" else -1]
     assert good.time and bad.time
-    if not good.launches or good.launches != bad.launches:
+    if not good.launches:
         return "proof"
     fast, slow = comparable_times(good, bad)
-    large = slow.value >= _LONE_STEP * fast.value
-    if bad.time.value <= _UNMOVED * good.time.value:
-        return "hint" if large else ""
+    large, relaunched = slow.value >= _LONE_STEP * fast.value, good.launches != bad.launches
     # A GPU that reaches its power limit while it samples gives a wide interval, and a biased ratio.
-    return "proof" if large else "sign" if slow.low > _GPU_STEP * fast.high else "hint"
+    steady = slow.low > _GPU_STEP * fast.high
+    if bad.time.value <= _UNMOVED * good.time.value:
+        return "hint" if large or (relaunched and steady) else ""
+    if is_mostly_the_controls(good, bad):
+        return "hint"
+    return "proof" if large or relaunched else "sign" if steady else "hint"
+
+
+def is_mostly_the_controls(first: Measurement, second: Measurement) -> bool:
+    """Whether the kernel's own time makes little of the step in its ratio, either way."""
+    assert first.time and second.time
+    before, after = comparable_times(first, second)
+    step, own = math.log(after.value / before.value), math.log(second.time.value / first.time.value)
+    return own * step < _OWN_SHARE * step**2
 
 
 def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:

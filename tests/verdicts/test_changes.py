@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gemmbench.report import words
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of
 from tests.histories import WRONG, NoisyHistory, commit, record
+
+RELAUNCHED = {"launches": [{"registers": 255}]}
 
 
 def changes(*records):
@@ -124,7 +127,11 @@ def test_a_wrong_answer_comes_before_a_crash_and_a_large_slowdown_before_a_small
         ({"control": 1.07e-3}, 2, []),
         ({"control": 0.85e-3}, 2, ["perhaps slower"]),
         ({"seconds": 1.12e-3}, 1, ["slower"]),
-        ({"seconds": 1.07e-3, "launches": [{"registers": 255}]}, 1, ["slower"]),
+        ({"seconds": 1.07e-3, **RELAUNCHED}, 1, ["slower"]),
+        ({"seconds": 1.05e-3, "control": 0.95e-3, **RELAUNCHED}, 1, ["slower"]),
+        ({"control": 0.93e-3, **RELAUNCHED}, 2, ["perhaps slower"]),
+        ({"control": 1.15e-3, **RELAUNCHED}, 2, []),
+        ({"seconds": 1.02e-3, "control": 0.87e-3}, 1, ["perhaps slower"]),
     ],
 )
 def test_a_small_step_needs_a_second_problem_or_another_launch(later, problems, expected):
@@ -146,6 +153,25 @@ def test_two_weak_signs_of_a_small_step_leave_it_unclear(problems, samples):
     later = {"samples": samples, "control_samples": [1e-3] * 8}
     history = [record(5, **case) for case in cases] + [record(6, **case | later) for case in cases]
     assert [change.kind for change in changes(*history)] == ["perhaps slower"]
+
+
+def test_a_control_that_met_the_power_limit_at_one_release_does_not_make_the_next_slower():
+    throttled = {
+        "samples": [212e-6] * 18 + [219e-6] * 9 + [222e-6] * 19,
+        "control_samples": [161e-6] * 18 + [177e-6] * 9 + [185e-6] * 19,
+        "launches": [{"registers": 168}],
+    }
+    later = record(6, seconds=213.5e-6, control=160.6e-6, **RELAUNCHED)
+    assert not changes(record(5, **throttled), later)
+
+
+def test_a_step_that_the_control_made_gives_the_controls_times():
+    def said(**later):
+        (change,) = changes(record(5, noise=0, **RELAUNCHED), record(6, noise=0, **later))
+        return words.sentence_parts(change)[1]
+
+    assert said(control=0.8e-3) == "1 ms to 1 ms (its control: 1 ms to 800.0 µs) at 128x128x128"
+    assert said(seconds=2e-3) == "1 ms to 2 ms at 128x128x128"
 
 
 def commits(factors, count=200, bias=0.01, **fields):
