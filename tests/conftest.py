@@ -10,6 +10,7 @@ import torch
 from hypothesis import settings
 
 from gemmbench.stacks.machine import find_gpu
+from tests.promises.json_keys import require_promised_keys
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,6 +58,9 @@ class Cli:
     def __call__(self, *arguments, **variables):
         done = run_module("gemmbench", *arguments, cwd=self.folder, **variables)
         assert "Traceback" not in done.output, done.output
+        if "--json" in arguments and done.returncode != 2:
+            report = self.folder / arguments[arguments.index("--json") + 1]
+            require_promised_keys(arguments[0], json.loads(report.read_text()))
         return done
 
     def write(self, name, text):
