@@ -4,21 +4,21 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gemmbench.errors import Unsupported
-    from gemmbench.kernels.cuda.library import load_cuda
+    from gemmbench.asv_plugin.suite import Suite
+    from gemmbench.backends.cuda.library import load_cuda
+    from gemmbench.judge.assertion import assert_correct
     from gemmbench.kernels.kernel import kernel
-    from gemmbench.suite import Suite
-    from gemmbench.testing import assert_correct
+    from gemmbench.support.errors import Unsupported
 
 __version__ = "0.1.0"
 __all__ = ["Suite", "Unsupported", "assert_correct", "kernel", "load_cuda"]
 
 _HOMES = {
-    "Suite": "suite",
-    "Unsupported": "errors",
-    "assert_correct": "testing",
+    "Suite": "asv_plugin.suite",
+    "Unsupported": "support.errors",
+    "assert_correct": "judge.assertion",
     "kernel": "kernels.kernel",
-    "load_cuda": "kernels.cuda.library",
+    "load_cuda": "backends.cuda.library",
 }
 
 

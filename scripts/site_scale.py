@@ -16,9 +16,9 @@ from pathlib import Path
 
 from gemmbench import store
 from gemmbench.asv_plugin.benchmarks import class_name
-from gemmbench.files import write_json
-from gemmbench.stacks.lines import Point
+from gemmbench.model.point import Point
 from gemmbench.stacks.releases import Releases
+from gemmbench.support.files import write_json
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of
 from tests.browser import CHROMIUM, DESKTOP, chromium

@@ -4,9 +4,9 @@ import hashlib
 import random
 from typing import NamedTuple
 
-from gemmbench.measure.record import Measurement
-from gemmbench.stacks.lines import Point
-from gemmbench.store import Place, Stored
+from gemmbench.model.history import Place, Stored
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 
 WRONG = {"status": "fail", "error": 1.05}
 

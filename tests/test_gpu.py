@@ -4,9 +4,9 @@ import pytest
 
 import gemmbench
 from gemmbench.stacks.machine import find_gpu
-from tests.measure.correct import CORRECT
-from tests.measure.planted import PLANTED
-from tests.measure.score import judged
+from tests.judge.correct import CORRECT
+from tests.judge.planted import PLANTED
+from tests.judge.score import judged
 
 pytestmark = pytest.mark.gpu
 hopper = pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="needs an sm90 GPU")
@@ -119,9 +119,9 @@ def test_the_mixed_input_bug_is_a_fault_in_the_scales(cli, release, fault):
 def test_gpu_memory_does_not_grow_with_the_number_of_cases():
     import torch
 
-    from gemmbench.measure.bench import Bench
+    from gemmbench.worker.handlers import Handlers
 
-    bench, reserved = Bench("cuda", None, 0, []), []
+    bench, reserved = Handlers("cuda", None, 0, []), []
     request = {"thorough": False, "torch_varies": False, "effort": 1, "time_compile": False}
     for _ in range(30):
         reply = bench.answer("measure", "torch-conv-tf32", None, problem="4096x4096x256", **request)
@@ -131,9 +131,9 @@ def test_gpu_memory_does_not_grow_with_the_number_of_cases():
 
 
 def test_a_sample_of_a_short_kernel_visits_several_copies_of_operands_larger_than_l2():
-    from gemmbench.measure.subject import Subject
-    from gemmbench.measure.timer import checked_sampler
-    from gemmbench.problems.problem import Problem
+    from gemmbench.judge.under_test import KernelUnderTest
+    from gemmbench.model.problem import Problem
+    from gemmbench.timing.timer import checked_sampler
 
     places = set()
 
@@ -142,7 +142,7 @@ def test_a_sample_of_a_short_kernel_visits_several_copies_of_operands_larger_tha
         places.add(b.data_ptr())
         return a @ b
 
-    subject = Subject(noting, "cuda")
+    subject = KernelUnderTest(noting, "cuda")
     sampler = checked_sampler(subject, subject.random_trial(Problem.parse("16x8192x8192")))
     assert sampler.label == "graph"
     assert len(places) == min(sampler.calls, 7)  # eight of them would pass 1 GiB

@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from gemmbench.kernels import registry, tiles
-from gemmbench.kernels.standalone import standalone
-from gemmbench.measure import ahead
+from gemmbench.backends import registry, tiles
+from gemmbench.backends.standalone import standalone
 from gemmbench.stacks.builds import Build, Target, older_cutlass_flags
 from gemmbench.stacks.install import stack_with
-from gemmbench.stacks.lines import Point
+from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.machine import find_gpu
+from gemmbench.worker import precompile
 from tests.repositories import Repo
 
 pytestmark = [
@@ -23,8 +23,8 @@ pytestmark = [
 INT4 = "cutlass-int4-f32scales"
 OWN_KERNEL = """
 import ctypes, os, pathlib, torch, gemmbench
-from gemmbench.kernels.cuda.library import _Call
-from gemmbench.kernels.cutlass.packing import pack_plain
+from gemmbench.backends.cuda.library import _Call
+from gemmbench.backends.cutlass.packing import pack_plain
 
 builder = "include/cutlass/gemm/collective/builders/sm90_gmma_builder.inl"
 text = pathlib.Path(os.environ["CUTLASS_DIR"], builder).read_text()
@@ -46,7 +46,7 @@ def mine(a, b, *factors, out):
 
 
 def headers(release):
-    return stack_with([Point.parse(f"cutlass-{release}")]).cutlass
+    return stack_with([parse_point(f"cutlass-{release}")]).cutlass
 
 
 def commit_headers(repo, release):
@@ -108,7 +108,7 @@ def test_compare_catches_a_submodule_bump_under_a_users_cuda_file(cli):
         repo.commit(files)
     # Side by side, which halves the wait. The cache knows a build by its content.
     source, flags = repo.folder / "sm90_int4.cu", older_cutlass_flags()
-    ahead.build_all([Build(source, b.target, (*flags, *b.flags)) for b in builds])
+    precompile.build_all([Build(source, b.target, (*flags, *b.flags)) for b in builds])
     code, report = reported(
         cli, "compare", "HEAD~", "HEAD", "--repo=repo", "--kernels=repo/kernels.py"
     )
@@ -127,12 +127,12 @@ def test_compare_catches_a_submodule_bump_under_a_users_cuda_file(cli):
     ],
 )
 def test_a_written_script_passes_on_a_healthy_stack(name, tmp_path):
-    from gemmbench.bisection.evidence import write_script
-    from gemmbench.measure.bench import Bench
+    from gemmbench.worker.handlers import Handlers
+    from gemmbench.workflows.bisect.evidence import write_script
 
     script = standalone(registry.builtin()[name].spec, tiles.choose(name, 90, 256, 256), None)
     saving = {"path": str(tmp_path / "inputs.pt"), "packed": script.packed, "wrong": False}
-    Bench("cuda", None, 0, []).answer("export", name, None, problem="256x256x256", **saving)
+    Handlers("cuda", None, 0, []).answer("export", name, None, problem="256x256x256", **saving)
     write_script(tmp_path, script, error_limit=None, seconds_limit=1)
     done = subprocess.run(
         [sys.executable, tmp_path / "reproduce.py"], capture_output=True, text=True

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmbench.errors import UsageError
-from gemmbench.kernels.spec import Spec
-from gemmbench.measure.record import Measurement
-from gemmbench.suite import Tracked
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.spec import Spec
+from gemmbench.support.errors import UsageError
+from gemmbench.workflows.cases import Tracked
 
 MEASUREMENTS_VARIABLE = "GEMMBENCH_MEASUREMENTS"
 

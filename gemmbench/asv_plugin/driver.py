@@ -17,15 +17,16 @@ from asv.console import log
 from gemmbench.asv_plugin import hooks, session
 from gemmbench.asv_plugin.benchmarks import class_name
 from gemmbench.asv_plugin.environment import result_path
-from gemmbench.errors import UsageError
-from gemmbench.measure.record import Measurement
-from gemmbench.report.progress import say
-from gemmbench.stacks.lines import LINES, Point
-from gemmbench.store import Place
+from gemmbench.model.history import Place
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
+from gemmbench.stacks import lines
+from gemmbench.support.errors import UsageError
+from gemmbench.support.progress import say
 
 _CONFIG_FILES = ("asv.conf.json", "asv.conf.jsonc")
 _DEFAULTS = {
-    **{"project": "gemmbench", "repo": ".", "dvcs": "gemmbench", "branches": list(LINES)},
+    **{"project": "gemmbench", "repo": ".", "dvcs": "gemmbench", "branches": list(lines.names())},
     **{"environment_type": "gemmbench", "launch_method": "forkserver"},
 }
 

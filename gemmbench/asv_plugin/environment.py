@@ -11,16 +11,15 @@ from asv.environment import Environment
 
 from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.repo import ReleaseRepo
-from gemmbench.measure.listing import LISTING_VARIABLE, listing_json
-from gemmbench.stacks.lines import Point
+from gemmbench.model.history import Place, curve_id
+from gemmbench.model.point import Point
 from gemmbench.stacks.machine import hardware, machine_name
-from gemmbench.stacks.stack import curve_id
-from gemmbench.store import Place
+from gemmbench.worker.listing import LISTING_VARIABLE, listing_json
 
 # asv drops PYTHONPATH, so the package is imported first. Tying the process to its parent keeps a
 # killed run from leaving a fork server behind.
 _LAUNCH = (
-    "import runpy, sys; sys.path[0] = sys.argv.pop(1); import gemmbench.processes as p; "
+    "import runpy, sys; sys.path[0] = sys.argv.pop(1); import gemmbench.support.processes as p; "
     "p.die_with_parent(); sys.path.pop(0); sys.argv.pop(0); "
     "runpy.run_path(sys.argv[0], run_name='__main__')"
 )

@@ -21,10 +21,10 @@ from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
 from gemmbench.asv_plugin.measuring import run_point
 from gemmbench.asv_plugin.merging import merged_listing
-from gemmbench.errors import BrokenStack, Unavailable, UsageError
-from gemmbench.files import replacing
-from gemmbench.stacks.lines import Point
+from gemmbench.model.point import Point
 from gemmbench.stacks.stack import choose_device
+from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.support.files import replacing
 
 
 class HardwareMachine(asv.machine.Machine):

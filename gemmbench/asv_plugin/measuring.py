@@ -17,14 +17,15 @@ from gemmbench import store
 from gemmbench.asv_plugin.benchmarks import MEASUREMENTS_VARIABLE, SERIES, class_name
 from gemmbench.asv_plugin.environment import OverlayEnvironment
 from gemmbench.asv_plugin.session import Session
-from gemmbench.errors import BrokenStack, Unavailable, UsageError
-from gemmbench.measure.client import Options
-from gemmbench.measure.record import Case, Measurement
-from gemmbench.measure.runner import Runner
-from gemmbench.report.progress import say
+from gemmbench.model.measurement import Case, Measurement
+from gemmbench.model.point import Point
 from gemmbench.report.terminal import skip_notes
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.stacks import lines
 from gemmbench.stacks.stack import installed_point
+from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.support.progress import say
+from gemmbench.worker.client import Options
+from gemmbench.worker.runner import Runner
 
 
 def run_point(
@@ -94,7 +95,7 @@ def _measure(session: Session, point: Point, wanted: list[Case]) -> list[Measure
     reasons = [case.spec.why_not(case.problem.shape, device) for case in wanted]
     if all(reasons):
         raise Unavailable(f"every case is skipped: {reasons[0]}")
-    large = not point.commit and LINES[point.line].own_environment
+    large = not point.commit and lines.get(point.line).own_environment
     if large and point not in session.named and point != installed_point(point.line):
         raise Unavailable("it takes gigabytes, so it is installed only when asked for by name")
     stack, measurements = session.stack(point), []

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gemmbench.asv_plugin.benchmarks import class_name
-from gemmbench.files import write_text
-from gemmbench.measure.record import Measurement
+from gemmbench.model.measurement import Measurement
+from gemmbench.support.files import write_text
 
 LISTING = "benchmarks.json"
 _Table = dict[str, Any]

@@ -8,9 +8,10 @@ from asv.repo import NoSuchNameError, Repo
 from asv.util import UserError
 
 from gemmbench.asv_plugin import session
-from gemmbench.errors import UsageError
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.model.point import Point
+from gemmbench.stacks import lines
 from gemmbench.stacks.stack import installed_point
+from gemmbench.support.errors import UsageError
 
 
 class ReleaseRepo(Repo):
@@ -51,13 +52,13 @@ class ReleaseRepo(Repo):
             points = [p for p in self._releases.on(ends[1].line) if ends[0] < p <= ends[1]]
         else:
             points = [ends[0]] if len(ends) == 1 and ends[0] else self._resolve(range_spec)
-        if range_spec not in LINES:
+        if range_spec not in lines.names():
             self._session.named.update(points)
         return [point.hash for point in reversed(points)]
 
     def get_hash_from_name(self, name: str | None) -> str:
         name = name or self._default_branch
-        if name in LINES:
+        if name in lines.names():
             return self._tip(name).hash
         if name.endswith(("^", "~", "~1")):
             return self.get_hash_from_parent(re.sub(r"(\^|~1?)$", "", name))
@@ -102,7 +103,7 @@ class ReleaseRepo(Repo):
 
     def get_new_branch_commits(self, branches: list[str], existing: Iterable[str]) -> list[str]:
         for branch in branches:
-            if branch not in LINES:
+            if branch not in lines.names():
                 self._resolve(branch)
             elif self._may_refresh:
                 self._releases.refresh(branch)
@@ -121,7 +122,7 @@ class ReleaseRepo(Repo):
             raise NoSuchNameError(line)
         return (
             installed
-            if installed and installed in known and LINES[line].own_environment
+            if installed and installed in known and lines.get(line).own_environment
             else known[-1]
         )
 

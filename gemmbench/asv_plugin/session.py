@@ -7,20 +7,20 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from gemmbench import roster
 from gemmbench.asv_plugin import benchmarks
-from gemmbench.errors import Unavailable, UsageError
 from gemmbench.kernels.fingerprint import across_edits
-from gemmbench.measure import listing
-from gemmbench.measure.client import DEFAULT_TIMEOUT
-from gemmbench.measure.record import Case
+from gemmbench.model.history import Place
+from gemmbench.model.measurement import Case
+from gemmbench.model.point import Point
 from gemmbench.stacks.catalog import Catalog
-from gemmbench.stacks.lines import Point
 from gemmbench.stacks.machine import machine_name
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.stack import Stack, choose_device, curve_of
-from gemmbench.store import Place, read_file
-from gemmbench.suite import Tracked
+from gemmbench.store import read_file, tracked_cases
+from gemmbench.support.errors import Unavailable, UsageError
+from gemmbench.worker import listing
+from gemmbench.worker.client import DEFAULT_TIMEOUT
+from gemmbench.workflows.cases import Tracked
 
 _LISTED_AT = 3  # how many of the newest commits are tried, to find one that imports
 _current: "Session | None" = None
@@ -99,7 +99,7 @@ class Session:
     def record_roster(self) -> None:
         devices = ("cpu", "cuda")
         cases = (case for suite in self.suites for d in devices for case in suite.cases(d))
-        roster.record(self.results, cases, whole=self.is_own_suite)
+        tracked_cases.record(self.results, cases, whole=self.is_own_suite)
 
     def stack(self, point: Point) -> Stack:
         return self.catalog.stack([point])

@@ -5,14 +5,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from gemmbench.commands.request import Request
-from gemmbench.errors import UsageError
-from gemmbench.measure.client import DEFAULT_TIMEOUT
-from gemmbench.problems.shape_files import DEFAULT_TOKENS, Workload, suggest_file
-from gemmbench.report.progress import say
-from gemmbench.report.terminal import plain
-from gemmbench.stacks.lines import Point
+from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.stack import choose_device
+from gemmbench.support.errors import UsageError
+from gemmbench.support.progress import plain, say
+from gemmbench.worker.client import DEFAULT_TIMEOUT
+from gemmbench.workflows.request import Request
+from gemmbench.workloads.shape_files import DEFAULT_TOKENS, Workload, suggest_file
 
 _GPU_COMMANDS = ("speed", "tune", "prepare")
 
@@ -39,7 +38,7 @@ def request_of(arguments: argparse.Namespace) -> Request:
         device=device,
         timeout=given.get("timeout") or DEFAULT_TIMEOUT,
         json=json,
-        points=tuple(map(Point.parse, points)),
+        points=tuple(map(parse_point, points)),
         seed=given.get("seed", 0),
         repo=given.get("repo"),
         build=given.get("build"),

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from gemmbench.cli.options import MEASURING, RANGE, add_command, seconds
 
 if TYPE_CHECKING:
-    from gemmbench.commands.point_jobs import Pools
-    from gemmbench.commands.request import Request
+    from gemmbench.workflows.jobs.points import Pools
+    from gemmbench.workflows.request import Request
 
 
 def add_commands(commands: Any) -> None:
@@ -84,13 +84,13 @@ def _add_spreading(parser: argparse.ArgumentParser) -> None:
 
 
 def _pools(arguments: argparse.Namespace) -> "Pools | None":
-    from gemmbench.commands.point_jobs import pools_for
+    from gemmbench.workflows.jobs.points import pools_for
 
     return pools_for(arguments.all_gpus, arguments.sbatch or ([] if arguments.slurm else None))
 
 
 def _track(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.track import track
+    from gemmbench.workflows.track import track
 
     return track(
         request,
@@ -103,7 +103,7 @@ def _track(arguments: argparse.Namespace, request: "Request") -> int:
 
 
 def _nightly(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.nightly import nightly
+    from gemmbench.workflows.nightly.command import nightly
 
     return nightly(
         *(request, arguments.range, arguments.results, arguments.output),
@@ -115,6 +115,6 @@ def _nightly(arguments: argparse.Namespace, request: "Request") -> int:
 
 
 def _publish(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.publish import publish
+    from gemmbench.workflows.publish import publish
 
     return publish(arguments.results, arguments.output)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gemmbench.cli.options import MEASURING, add_command
 
 if TYPE_CHECKING:
-    from gemmbench.commands.request import Request
+    from gemmbench.workflows.request import Request
 
 _SIDE = (
     "installed, triton==3.1.0, a wheel, cutlass=PATH, another environment's Python, a revision, "
@@ -95,13 +95,13 @@ def add_commands(commands: Any) -> None:
 
 
 def _check(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.check import check
+    from gemmbench.workflows.check import check
 
     return check(request, huge=arguments.huge)
 
 
 def _compare(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.compare import compare
+    from gemmbench.workflows.compare import compare
 
     return compare(
         request,
@@ -114,6 +114,6 @@ def _compare(arguments: argparse.Namespace, request: "Request") -> int:
 
 
 def _bisect(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.bisect import bisect
+    from gemmbench.workflows.bisect.command import bisect
 
     return bisect(request, arguments.old, arguments.new, arguments.output, arguments.threshold)

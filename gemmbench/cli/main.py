@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gemmbench import processes
 from gemmbench.cli.parser import parse
-from gemmbench.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
-from gemmbench.files import write_json
+from gemmbench.support import processes
+from gemmbench.support.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
+from gemmbench.support.files import write_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gemmbench.commands.request import Request
+    from gemmbench.workflows.request import Request
 
 Run = Callable[[argparse.Namespace, "Request"], int]
 RANGE = "a range such as cutlass-3.5.1..cutlass-4.2.0, a release, a line, or several with commas"

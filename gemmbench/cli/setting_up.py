@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gemmbench.cli.options import RANGE, SHAPES, add_command
 
 if TYPE_CHECKING:
-    from gemmbench.commands.request import Request
+    from gemmbench.workflows.request import Request
 
 
 def add_commands(commands: Any) -> None:
@@ -76,36 +76,36 @@ def _architecture(text: str) -> int:
 
 
 def _init(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.init import init
+    from gemmbench.workflows.init import init
 
     return init(arguments.folder)
 
 
 def _doctor(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.doctor import doctor
+    from gemmbench.workflows.doctor import doctor
 
     return doctor()
 
 
 def _list_cache(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.cache import list_cache
+    from gemmbench.workflows.cache import list_cache
 
     return list_cache(arguments.folders)
 
 
 def _prune_cache(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.cache import prune_cache
+    from gemmbench.workflows.cache import prune_cache
 
     return prune_cache(arguments.folders, arguments.older_than, dry_run=arguments.dry_run)
 
 
 def _list(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.prepare import list_cases
+    from gemmbench.workflows.prepare import list_cases
 
     return list_cases(request)
 
 
 def _prepare(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.prepare import prepare
+    from gemmbench.workflows.prepare import prepare
 
     return prepare(request, arguments.range, arguments.arch, arguments.python)

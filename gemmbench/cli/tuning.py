@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gemmbench.cli.options import add_command
 
 if TYPE_CHECKING:
-    from gemmbench.commands.request import Request
+    from gemmbench.workflows.request import Request
 
 
 def add_commands(commands: Any) -> None:
@@ -35,12 +35,12 @@ def add_commands(commands: Any) -> None:
 
 
 def _speed(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.speed import speed
+    from gemmbench.workflows.speed import speed
 
     return speed(request)
 
 
 def _tune(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.commands.tune import tune
+    from gemmbench.workflows.tune import tune
 
     return tune(request, write=arguments.write)

@@ -1,1 +1,1 @@
-"""Ways to compute it: one folder for each library."""
+"""What a kernel is: the decorator, and the fingerprint."""

@@ -15,20 +15,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gemmbench.kernels import tiles
 from gemmbench.kernels.kernel import Kernel
-from gemmbench.kernels.spec import Spec
+from gemmbench.model.measurement import Tile
+from gemmbench.model.spec import Spec
 from gemmbench.stacks.builds import cuda_source
 
 _COSMETIC = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
 _Definition = ast.FunctionDef | ast.Lambda
 
 
-def fingerprint(kernel: Kernel) -> str:
+def fingerprint(kernel: Kernel, tiles: dict[str, Tile] | None) -> str:
     walk = _Walk()
     for step in (kernel.function, kernel.prepare, kernel.inputs, kernel.reference, kernel.build):
         walk.value(step)
-    return _digest(kernel.spec, tiles.table().get(kernel.spec.name), walk.parts)
+    return _digest(kernel.spec, tiles, walk.parts)
 
 
 def across_edits(spec: Spec) -> Spec:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from gemmbench.errors import UsageError, suggest
-from gemmbench.kernels.spec import Spec
-from gemmbench.kernels.tiles import Tile
-from gemmbench.problems.formats import FORMATS, FP8, PRECISIONS
-from gemmbench.problems.problem import parse_problems
+from gemmbench.formats.numbers import FORMATS, FP8, PRECISIONS
+from gemmbench.model.measurement import Tile
+from gemmbench.model.problem import parse_problems
+from gemmbench.model.spec import Spec
+from gemmbench.stacks import lines
 from gemmbench.stacks.builds import Build, Target
-from gemmbench.stacks.lines import LINES
+from gemmbench.support.errors import UsageError, suggest
 
 Function = Callable[..., Any]
 
@@ -126,7 +126,7 @@ def kernel(
         deterministic=bool(deterministic),
         special_values=bool(special_values),
         devices=tuple(_one_of("devices", item, ("cpu", "cuda")) for item in _listed(devices)),
-        uses=tuple(_one_of("uses", item, LINES) for item in _listed(uses)),
+        uses=tuple(_one_of("uses", item, lines.names()) for item in _listed(uses)),
         shapes=tuple(map(str, parse_problems(*_listed(shapes)))),
         own_reference=reference is not None,
     )

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gemmbench.commands.comparing import Comparison
-from gemmbench.measure.observed import Observed
-from gemmbench.problems.problem import Problem
+from gemmbench.model.measurement import Observed
+from gemmbench.model.problem import Problem
 from gemmbench.report import markdown, terminal, words
 from gemmbench.stacks.differences import Differences, Loaded
+from gemmbench.support.progress import plain
 from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.compare import Row, totals_of
+from gemmbench.workflows.comparing import Comparison
 
 Counts = Mapping[Problem, int]
 _HEADER = ("kernel", "problem", "accuracy", "error", "speed", "time", "new/old", "interval")
@@ -25,7 +26,7 @@ def opening(old: Loaded, new: Loaded, found: Differences) -> str:
     parts = [terminal.table(rows) if found.listed else _NOTHING_DIFFERS]
     parts.append(terminal.paragraph(f"On both: {words.stack_text(shared)}"))
     parts += [terminal.paragraph(f"Warning: {warning}") for warning in found.warnings]
-    return terminal.plain("\n".join(parts))
+    return plain("\n".join(parts))
 
 
 def for_terminal(result: Comparison, counts: Counts) -> str:
@@ -35,7 +36,7 @@ def for_terminal(result: Comparison, counts: Counts) -> str:
         parts += ["\n".join(map(terminal.paragraph, lines))] if lines else []
     if found := sentences(result.rows):
         parts.append("\n".join(terminal.paragraph(sentence, "- ") for sentence in found))
-    return terminal.plain("\n\n".join([*parts, ": ".join(result.verdict)]))
+    return plain("\n\n".join([*parts, ": ".join(result.verdict)]))
 
 
 def as_markdown(result: Comparison, counts: Counts) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gemmbench.measure.record import Case
+from gemmbench.model.measurement import Case
+from gemmbench.model.point import Point
 from gemmbench.report import markdown, terminal, words
-from gemmbench.stacks.lines import Point
+from gemmbench.support.progress import plain
 from gemmbench.verdicts.alarms import STATES, Alarm, Night
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.steps import Step
@@ -30,7 +31,7 @@ def point_text(point: Point) -> str:
 
 
 def case_names(cases: Sequence[Case]) -> str:
-    return terminal.plain(_listed([case.name for case in cases]))
+    return plain(_listed([case.name for case in cases]))
 
 
 def times_text(before: float, after: float) -> str:
@@ -78,7 +79,7 @@ def for_terminal(night: Night) -> str:
         for title, rows in _sections(night)
     ]
     advice = [_HOW_TO_ACCEPT] if night.verdict == "regressed" else []
-    return terminal.plain("\n\n".join([*parts, *advice, headline(night)]))
+    return plain("\n\n".join([*parts, *advice, headline(night)]))
 
 
 def as_markdown(night: Night) -> str:

@@ -1,23 +1,18 @@
 """Tables and sentences for the terminal."""
 
-import re
 import shutil
 import textwrap
 from collections.abc import Sequence
 
-from gemmbench.measure.record import Measurement
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 from gemmbench.report import words
-from gemmbench.stacks.lines import Point
+from gemmbench.support.progress import plain
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 
 _POINTS_PER_TABLE = 6
 _NAMES_LISTED = 6
-
-
-def plain(text: str) -> str:
-    """A kernel's message must not drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gemmbench.measure.record import WORST_ERROR, Measurement
-from gemmbench.stacks.lines import Point
+from gemmbench.model.measurement import WORST_ERROR, Measurement
+from gemmbench.model.point import Point
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 from gemmbench.verdicts.speed_steps import is_mostly_the_controls

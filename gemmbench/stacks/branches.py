@@ -8,10 +8,10 @@ import contextlib
 from collections.abc import Collection
 from typing import NamedTuple
 
-from gemmbench.errors import UsageError
+from gemmbench.model.point import Point
 from gemmbench.stacks import git
-from gemmbench.stacks.lines import Point
 from gemmbench.stacks.repository import Repository
+from gemmbench.support.errors import UsageError
 
 
 class SideBranch(NamedTuple):

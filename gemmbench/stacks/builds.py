@@ -19,10 +19,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmbench.errors import Unsupported
-from gemmbench.files import locked, replacing, write_text
-from gemmbench.processes import run_tethered
 from gemmbench.stacks.cache import cache_dir
+from gemmbench.support.errors import Unsupported
+from gemmbench.support.files import locked, replacing, write_text
+from gemmbench.support.processes import run_tethered
 
 COMPILE_LIMIT_SECONDS = 1800
 _FLAGS = (

@@ -15,7 +15,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from gemmbench.files import locked
+from gemmbench.support.files import locked
 
 LEDGER, MARKER = ".gemmbench-ledger-1", ".gemmbench-folder-1"
 # People add to these by hand, for a host with no network.

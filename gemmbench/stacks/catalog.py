@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gemmbench.errors import Unavailable, UsageError, suggest
-from gemmbench.stacks import git, trees
+from gemmbench.model.point import Point
+from gemmbench.stacks import git, lines, trees
 from gemmbench.stacks.install import stack_with
-from gemmbench.stacks.lines import LINES, Point, Span
+from gemmbench.stacks.lines import Span, parse_point
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.repository import Repository, line_of
 from gemmbench.stacks.stack import Stack, Tree
+from gemmbench.support.errors import Unavailable, UsageError, suggest
 
 _SETTINGS = ("url", "branch", "build")
 
@@ -74,15 +75,15 @@ class Catalog:
         """A release is taken on trust, so that naming one needs no package index."""
         if named := self._revisions(text.strip()):
             return named[0].point(named[1] or named[0].branch)
-        return Point.parse(text)
+        return parse_point(text)
 
     def affects(self, line: str) -> tuple[str, ...] | None:
         """The libraries that a line changes. None for a repository of kernels."""
         library = self.library(line)
-        return LINES[library].affects if library else None
+        return lines.get(library).affects if library else None
 
     def library(self, line: str) -> str | None:
-        if line in LINES:
+        if line in lines.names():
             return line
         return self.repositories[line].library if line in self.repositories else None
 
@@ -125,7 +126,9 @@ class Catalog:
         mistyped_release = re.match(r"[a-z_-]+(-|==)v?[0-9]+\.", text) and not repository.find(
             first
         )
-        mistyped_line = suggest(text, LINES) and not self._chosen and not repository.find(first)
+        mistyped_line = (
+            suggest(text, lines.names()) and not self._chosen and not repository.find(first)
+        )
         return None if mistyped_release or mistyped_line else (repository, text)
 
     def _clone_of(self, library: str) -> Repository | None:
@@ -136,7 +139,7 @@ class Catalog:
 
     def _add_tags(self, line: str) -> None:
         if clone := self._clone_of(line):
-            oldest = Point.parse(f"{line}-{LINES[line].oldest}")
+            oldest = parse_point(f"{line}-{lines.get(line).oldest}")
             self.releases.add({p: date for p, (_, date) in clone.releases().items() if p >= oldest})
 
     def _tree_of_tag(self, point: Point) -> Tree | None:

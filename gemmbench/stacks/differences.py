@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from gemmbench.stacks import lines
 from gemmbench.stacks.builds import tree_digest
-from gemmbench.stacks.lines import LINES
 from gemmbench.stacks.stack import Stack, Tree
 
 
@@ -25,7 +25,7 @@ class Loaded(NamedTuple):
         if self.stack.other_python:
             facts["environment"] = str(self.stack.other_python)
         for name, folder in self.stack.overlays.items():
-            if name not in LINES:
+            if name not in lines.names():
                 listed = (path.stem for path in sorted(folder.glob("*.dist-info")))
                 facts[name] = ", ".join(listed) or "as installed"
         if titles := [tree.title for tree in self.stack.trees if not tree.library]:
@@ -50,7 +50,7 @@ class Differences(NamedTuple):
 
 def differences(old: Loaded, new: Loaded) -> Differences:
     first, second = old.facts, new.facts
-    for library in LINES:
+    for library in lines.names():
         if (homes := (old.home(library), new.home(library)))[0] != homes[1]:
             for facts, home in zip((first, second), homes, strict=True):
                 facts[library] = facts.get(library, "absent") + f" ({home})" * bool(home)
@@ -65,13 +65,13 @@ def differences(old: Loaded, new: Loaded) -> Differences:
         for name in dict.fromkeys([*first, *second])
         if first.get(name) != second.get(name)
     }
-    changed = listed.keys() & LINES.keys()
+    changed = listed.keys() & set(lines.names())
     if "sources" in listed and not ("cutlass" in listed and _alike_but_for_cutlass(old, new)):
         trees = (tree for side in (old, new) for tree in side.stack.trees if not tree.library)
         changed |= {str(path) for tree in trees for path in tree.paths}
-    for name in {*old.stack.overlays, *new.stack.overlays} & listed.keys() - LINES.keys():
+    for name in {*old.stack.overlays, *new.stack.overlays} & listed.keys() - set(lines.names()):
         changed |= {str(s.stack.overlays[name]) for s in (old, new) if name in s.stack.overlays}
-    narrow = {*LINES, "sources", "CUTLASS_DIR", *old.stack.overlays, *new.stack.overlays}
+    narrow = {*lines.names(), "sources", "CUTLASS_DIR", *old.stack.overlays, *new.stack.overlays}
     anything = not listed or "torch" in listed or listed.keys() - narrow
     warnings = dict.fromkeys(filter(None, map(_broken_pin, (old, new))))
     return Differences(listed, None if anything else changed, list(warnings))

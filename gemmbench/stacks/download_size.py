@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from gemmbench.errors import Unavailable
-from gemmbench.stacks import index
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.model.point import Point
+from gemmbench.stacks import index, lines
+from gemmbench.support.errors import Unavailable
 
 
 def download_size(point: Point) -> str:
     """In words, as far as the index will say. What is not pinned is small, and left out."""
-    package = LINES[point.line].package
+    package = lines.get(point.line).package
     sizes: dict[str, int] = {}
     try:
         root = index.pages_of(point.line)[0].rstrip("/").rpartition("/")[0]

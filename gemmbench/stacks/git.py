@@ -6,10 +6,10 @@ import re
 import subprocess
 from pathlib import Path
 
-from gemmbench import processes
-from gemmbench.errors import Unavailable, UsageError
-from gemmbench.report.progress import say
 from gemmbench.stacks.cache import cache_dir, made_once
+from gemmbench.support import processes
+from gemmbench.support.errors import Unavailable, UsageError
+from gemmbench.support.progress import say
 
 # A hook or `git bisect run` sets these, and they would point git at another repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")

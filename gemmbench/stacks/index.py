@@ -16,12 +16,14 @@ from typing import Any
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from gemmbench.errors import NoSuchRelease, Unavailable
-from gemmbench.files import replacing
-from gemmbench.processes import run_tethered
-from gemmbench.report.progress import say
+from gemmbench.model.point import Point
+from gemmbench.stacks import lines
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.stacks.lines import release_point
+from gemmbench.support.errors import NoSuchRelease, Unavailable
+from gemmbench.support.files import replacing
+from gemmbench.support.processes import run_tethered
+from gemmbench.support.progress import say
 
 _LISTING_SECONDS, _INSTALL_SECONDS = 30, 3600
 _NEAREST = 2
@@ -45,7 +47,7 @@ def listed_releases(line: str) -> dict[Point, str | None]:
     """Final releases that are not yanked, each with its date if the index tells it."""
     output = _listing(line)
     listing = re.search(r"^Available versions: (.*)$", output, re.MULTILINE)
-    points = [Point.of(line, text) for text in (listing[1].split(", ") if listing else ())]
+    points = [release_point(line, text) for text in (listing[1].split(", ") if listing else ())]
     dates: dict[Point | None, str] = {}
     for page in re.findall(_PAGE, output):
         dates |= _upload_dates(line, page)
@@ -93,7 +95,7 @@ def files_on(page: str) -> list[dict[str, Any]]:
 
 def _listing(line: str) -> str:
     return pip(
-        *("index", "versions", LINES[line].package, "--ignore-requires-python"),
+        *("index", "versions", lines.get(line).package, "--ignore-requires-python"),
         *("--retries=0", "--timeout=10", "-vv"),
         timeout=_LISTING_SECONDS,
     )
@@ -106,7 +108,7 @@ def _upload_dates(line: str, page: str) -> dict[Point | None, str]:
         for file in files_on(page):
             if file["filename"].endswith(".whl"):
                 point, day = (
-                    Point.of(line, file["filename"].split("-")[1]),
+                    release_point(line, file["filename"].split("-")[1]),
                     file["upload-time"][:10],
                 )
                 dates[point] = min(day, dates.get(point, day))
@@ -123,8 +125,8 @@ def cached_wheels(line: str) -> dict[Point, Path]:
             package, version, _, tags = parse_wheel_filename(path.name)
         except InvalidWheelFilename:
             continue
-        point = Point.of(line, str(version))
-        if point and package == LINES[line].package and tags & usable:
+        point = release_point(line, str(version))
+        if point and package == lines.get(line).package and tags & usable:
             wheels[point] = path
     return wheels
 
@@ -140,7 +142,7 @@ def wheel_of(point: Point) -> Path:
 
 def download(point: Point, python: str | None = None) -> None:
     """Into the cache. `python` is another host's version, such as 3.12."""
-    line = LINES[point.line]
+    line = lines.get(point.line)
     say(f"Fetching {point}")
     options = ["--only-binary=:all:", f"--find-links={cache_dir('wheels')}"]
     options += [] if line.own_environment else ["--no-deps"]

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from gemmbench.errors import Unavailable, UsageError
-from gemmbench.processes import run_tethered
-from gemmbench.report.progress import say
-from gemmbench.stacks import index
+from gemmbench.model.point import Point
+from gemmbench.stacks import index, lines
 from gemmbench.stacks.cache import cache_dir, made_once
 from gemmbench.stacks.download_size import download_size
-from gemmbench.stacks.lines import LINES, Point
 from gemmbench.stacks.stack import Stack, installed_point, installed_version
+from gemmbench.support.errors import Unavailable, UsageError
+from gemmbench.support.processes import run_tethered
+from gemmbench.support.progress import say
 
 _ALONE = ("--no-deps", "--no-compile", "--no-user")
 
@@ -32,12 +32,12 @@ def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
         )
     absent = [point for point in points if python or point != installed_point(point.line)]
     environment, overlays = None, {}
-    for point in (point for point in absent if LINES[point.line].own_environment):
+    for point in (point for point in absent if lines.get(point.line).own_environment):
         with index.fetching(point):
             environment = environment_of(point)
     # Another torch brings its own Triton, which would hide the installed one.
     for point in points if environment else absent:
-        if not LINES[point.line].own_environment:
+        if not lines.get(point.line).own_environment:
             with index.fetching(point):
                 overlays[point.line] = overlay_of(point, python)
     return Stack(points, overlays, environment, other_python=python)
@@ -53,7 +53,7 @@ def overlay_of(source: Point | Path, python: Path | None = None) -> Path:
         elif tag == sys.implementation.cache_tag:
             wanted = ["--no-index", str(index.wheel_of(source))]
         else:
-            wanted = [*_from_index(), f"{LINES[source.line].package}=={source.release}"]
+            wanted = [*_from_index(), f"{lines.get(source.line).package}=={source.release}"]
         index.pip(*_in(python), "install", *_ALONE, f"--target={folder}", *wanted)
 
     return made_once(cache_dir("overlays", f"{_name(source)}-{tag}"), fill)
@@ -66,7 +66,10 @@ def environment_of(source: Point | Path) -> Path:
         if isinstance(source, Path):
             wanted, size = str(source), "its dependencies: several GB for a CUDA build"
         else:
-            wanted, size = f"{LINES[source.line].package}=={source.release}", download_size(source)
+            wanted, size = (
+                f"{lines.get(source.line).package}=={source.release}",
+                download_size(source),
+            )
         say(f"Installing {source} in an environment of its own. The download is {size}.")
         venv.create(folder, symlinks=True)
         index.pip(
@@ -108,7 +111,7 @@ def with_requirements(stack: Stack, requirements: Sequence[str]) -> Stack:
     return replace(stack, overlays=stack.overlays | {"requirements": folder})
 
 
-_UNDER_TEST = {line.package for line in LINES.values()}
+_UNDER_TEST = {line.package for line in map(lines.get, lines.names())}
 
 
 def _requirement(text: str) -> str:

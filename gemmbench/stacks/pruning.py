@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmbench.errors import UsageError
 from gemmbench.stacks.cache import LEDGER, MARKER
+from gemmbench.support.errors import UsageError
 
 _TRASH = ".trash"
 

@@ -4,12 +4,13 @@ import datetime
 import json
 from pathlib import Path
 
-from gemmbench.errors import Unavailable, UsageError
-from gemmbench.files import locked, read_lines, write_text
-from gemmbench.report.progress import say
-from gemmbench.stacks import index
-from gemmbench.stacks.lines import LINES, Point, Span
+from gemmbench.model.point import Point
+from gemmbench.stacks import index, lines
+from gemmbench.stacks.lines import Span, parse_point
 from gemmbench.stacks.stack import installed_point
+from gemmbench.support.errors import Unavailable, UsageError
+from gemmbench.support.files import locked, read_lines, write_text
+from gemmbench.support.progress import say
 
 _FORMAT = 1
 
@@ -47,7 +48,7 @@ class Releases:
             found |= index.listed_releases(line)
         except Unavailable as reason:
             say(f"Going by the {line} releases already known, since the index is silent: {reason}")
-        oldest = Point.parse(f"{line}-{LINES[line].oldest}")
+        oldest = parse_point(f"{line}-{lines.get(line).oldest}")
         self.add({point: date for point, date in found.items() if point >= oldest})
 
     def add(self, found: dict[Point, str | None]) -> None:
@@ -70,7 +71,7 @@ class Releases:
             try:
                 row = json.loads(text)
                 dates.setdefault(
-                    Point.parse(row["point"]), datetime.date.fromisoformat(row["date"])
+                    parse_point(row["point"]), datetime.date.fromisoformat(row["date"])
                 )
             except (ValueError, KeyError, TypeError, AttributeError, UsageError):
                 continue  # the next refresh adds the release again

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gemmbench.errors import UsageError, suggest
-from gemmbench.stacks import git
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.model.point import Point
+from gemmbench.stacks import git, lines
+from gemmbench.stacks.lines import release_point
+from gemmbench.support.errors import UsageError, suggest
 
 # What marks a clone of each library.
 _MARKERS = {
@@ -49,7 +50,7 @@ class Repository:
         """The library that this is a clone of, if any."""
         found = git.maybe(self.folder, "ls-tree", "--name-only", self.branch, *_MARKERS.values())
         known = (name for name, marker in _MARKERS.items() if marker in found.splitlines())
-        return next(known, self.given_name if self.given_name in LINES else None)
+        return next(known, self.given_name if self.given_name in lines.names() else None)
 
     @cached_property
     def line(self) -> str:
@@ -137,7 +138,7 @@ class Repository:
         found = {}
         for tag, date in (row for row in rows if len(row) == 2 and self.library):
             version = tag.removeprefix("refs/tags/").removeprefix("v")
-            if "+" not in version and (point := Point.of(str(self.library), version)):
+            if "+" not in version and (point := release_point(str(self.library), version)):
                 found[point] = tag, date
         return found
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from gemmbench.errors import UsageError
-from gemmbench.stacks import install
+from gemmbench.model.point import Point
+from gemmbench.stacks import install, lines
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.stacks.cutlass import headers_under
-from gemmbench.stacks.lines import LINES, Point, line_named
+from gemmbench.stacks.lines import line_named
 from gemmbench.stacks.stack import SECRET, Stack, Tree
+from gemmbench.support.errors import UsageError
 
 INSTALLED, WORK_TREE = "installed", "worktree"
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(?!=)(.*)", re.DOTALL)
@@ -117,7 +118,7 @@ def _takes_commas(item: str) -> bool:
 
 
 def _ends_in_side(piece: str) -> bool:
-    return bool(re.search(rf"\s({INSTALLED}|({'|'.join(LINES)})[-=@]\S+)$", piece))
+    return bool(re.search(rf"\s({INSTALLED}|({'|'.join(lines.names())})[-=@]\S+)$", piece))
 
 
 def _package(wheel: Path) -> str:
@@ -125,7 +126,10 @@ def _package(wheel: Path) -> str:
         package = parse_wheel_filename(wheel.name)[0]
     except InvalidWheelFilename as error:
         raise UsageError(f"{wheel} is not named as a wheel: {error}") from None
-    return next((name for name, line in LINES.items() if line.package == package), package)
+    return next(
+        (name for name in lines.names() if lines.get(name).package == package),
+        package,
+    )
 
 
 def _python(path: Path) -> Path | None:

@@ -1,6 +1,5 @@
 """A stack: the installed software, with some points put in front of it."""
 
-import hashlib
 import importlib.metadata
 import os
 import re
@@ -9,12 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmbench.errors import BrokenStack, UsageError
+from gemmbench.model.history import curve_id
+from gemmbench.model.point import Point
+from gemmbench.stacks import lines
 from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.cutlass import cutlass_root, cutlass_version, headers_under
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.stacks.lines import release_point
 from gemmbench.stacks.machine import cpu_name, find_gpu
+from gemmbench.support.errors import BrokenStack, UsageError
 
 PRECISION_VARIABLES = {
     "NVIDIA_TF32_OVERRIDE": "0 turns TF32 off in cuBLAS and cuDNN, whatever torch asks for",
@@ -44,14 +46,14 @@ def installed_version(package: str) -> str | None:
 def installed_point(line: str) -> Point | None:
     if line == "cutlass" and os.environ.get("CUTLASS_DIR"):
         return None  # those headers hide the installed wheel's
-    version = installed_version(LINES[line].package)
-    return Point.of(line, version) if version else None
+    version = installed_version(lines.get(line).package)
+    return release_point(line, version) if version else None
 
 
 def choose_device(asked: str | None, line: str | None = None) -> str:
     if asked not in (None, "cpu", "cuda"):
         raise UsageError(f"The device is cpu or cuda, not {asked!r}.")
-    if chosen := asked or (line and line in LINES and LINES[line].device):
+    if chosen := asked or (line and line in lines.names() and lines.get(line).device):
         return chosen
     return "cuda" if find_gpu() and "+cpu" not in (installed_version("torch") or "") else "cpu"
 
@@ -68,13 +70,9 @@ def curve_of(line: str | None, device: str) -> dict[str, str]:
         headers = cutlass_version(root) if (root := cutlass_root()) else None
         parts |= {"triton": installed_version("triton"), "cutlass": headers}
         parts |= {"nvcc": nvcc_version(), "driver": gpu.driver.split(".")[0]}
-    varied = LINES[line].affects if line else ()
+    varied = lines.get(line).affects if line else ()
     kept = {name: value for name, value in parts.items() if value and name not in varied}
     return {"python": "{}.{}".format(*sys.version_info), **kept, **variables_set(device)}
-
-
-def curve_id(curve: dict[str, str]) -> str:
-    return hashlib.sha256(repr(sorted(curve.items())).encode()).hexdigest()[:8]
 
 
 def _without_secrets(variables: dict[str, str]) -> dict[str, str]:
@@ -135,7 +133,7 @@ class Stack:
     def libraries(self) -> set[str]:
         """Those that are not simply the installed ones."""
         names = (*(p.line for p in self.points), *self.overlays, *(t.library for t in self.trees))
-        return {name for name in names if name and name in LINES}
+        return {name for name in names if name and name in lines.names()}
 
     @property
     def torch_varies(self) -> bool:
@@ -178,7 +176,7 @@ class Stack:
     def check_origins(self, origins: dict[str, str]) -> None:
         homes = self.overlays | ({"torch": self.own_environment} if self.own_environment else {})
         homes |= {tree.library: tree.folder for tree in self.trees if tree.library}
-        for line in homes.keys() & LINES.keys():
+        for line in homes.keys() & set(lines.names()):
             origin, home = origins.get(line), homes[line]
             if not (origin and Path(origin).resolve().is_relative_to(home.resolve())):
                 raise BrokenStack(

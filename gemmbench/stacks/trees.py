@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from gemmbench.errors import Unavailable
-from gemmbench.processes import run_tethered
-from gemmbench.report.progress import say
 from gemmbench.stacks import git
 from gemmbench.stacks.cache import cache_dir, made_once
 from gemmbench.stacks.repository import Repository
+from gemmbench.support.errors import Unavailable
+from gemmbench.support.processes import run_tethered
+from gemmbench.support.progress import say
 
 _BUILD_LIMIT_SECONDS = 6 * 3600
 _HEADERS = ("include/", "tools/util/include/")  # a tenth of a CUTLASS tree

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gemmbench.measure.record import Measurement
+from gemmbench.model.measurement import Measurement
 from gemmbench.verdicts.speed import Change
 
 _UNIT = 2.0**-24  # of a float32 sum

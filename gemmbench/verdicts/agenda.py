@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from gemmbench.stacks.lines import Point
+from gemmbench.model.point import Point
 
 
 class Agenda(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gemmbench.measure.record import Measurement
-from gemmbench.stacks.lines import Point
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 
 # Worst first.
 STATES = ("confirmed", "unconfirmed", "accepted", "refuted", "fixed")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gemmbench.stacks.lines import Point
-from gemmbench.stacks.stack import curve_id
+from gemmbench.model.history import curve_id
+from gemmbench.model.point import Point
 from gemmbench.verdicts.history import Curve
 from gemmbench.verdicts.speed_steps import comparable_times, speed_steps
 from gemmbench.verdicts.steps import Found, Step, error_steps, status_steps

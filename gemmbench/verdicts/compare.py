@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gemmbench.measure.observed import Observed
-from gemmbench.problems.problem import Problem
+from gemmbench.model.measurement import Observed
+from gemmbench.model.problem import Problem
 from gemmbench.verdicts.accuracy import Accuracy, accuracy_of
-from gemmbench.verdicts.speed import Run, Speed, Standard, speed_of
+from gemmbench.verdicts.speed import Run, Speed, SpeedThreshold, speed_of
 
 Verdict = Literal["safe", "regressed", "inconclusive"]
 _RESOURCES = {
@@ -62,7 +62,7 @@ def row_of(
     old: Observed,
     new: Observed,
     runs: Sequence[Run],
-    standard: Standard,
+    standard: SpeedThreshold,
     changed: Collection[str] | None,
 ) -> Row:
     """`changed` names the libraries and folders that differ, or is None if any kernel may care."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gemmbench.measure.observed import Observed
-from gemmbench.measure.statistics import Estimate
+from gemmbench.model.measurement import Observed
+from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.compare import Row
 from gemmbench.verdicts.search import Mark

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 
-from gemmbench.measure.record import Measurement
-from gemmbench.roster import Roster
-from gemmbench.stacks.lines import Point
-from gemmbench.stacks.stack import curve_id
-from gemmbench.store import Stored
+from gemmbench.model.history import Stored, TrackedCases, curve_id
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 
 Series = list[tuple[Point, Measurement]]
 
@@ -25,7 +23,7 @@ class Curve:
     stack: dict[str, str]
     # By kernel, then by problem, oldest point first.
     kernels: dict[str, dict[str, Series]] = field(default_factory=dict)
-    roster: Roster | None = None
+    roster: TrackedCases | None = None
     abandoned: bool = False  # its commits are on no branch any more
 
     def has_dropped(self, kernel: str, problem: str) -> bool:
@@ -60,7 +58,7 @@ class Curve:
 
 
 def curves_of(
-    records: Iterable[Stored], roster: Roster | None = None, abandoned: Container[str] = ()
+    records: Iterable[Stored], roster: TrackedCases | None = None, abandoned: Container[str] = ()
 ) -> list[Curve]:
     """An edited kernel starts anew: only the form of it that was measured last is kept."""
     grouped: dict[tuple[str, str, str], list[Stored]] = {}

@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from gemmbench.measure.statistics import MISS_RATE, Estimate, ratio_estimate, student_tail
+from gemmbench.model.statistics import MISS_RATE, Estimate, ratio_estimate, student_tail
 
 Change = Literal["same", "better", "worse", "unclear", "skipped"]
 MOST_RUNS = 6
@@ -30,7 +30,7 @@ class Run(NamedTuple):
     crowded: str = ""
 
 
-class Standard(NamedTuple):
+class SpeedThreshold(NamedTuple):
     """What a difference has to clear."""
 
     least: float
@@ -38,7 +38,7 @@ class Standard(NamedTuple):
     miss_rate: float  # for each case
 
     @classmethod
-    def of(cls, device: str, threshold: float | None, cases: int) -> "Standard":
+    def of(cls, device: str, threshold: float | None, cases: int) -> "SpeedThreshold":
         default = (_GPU_THRESHOLD,) * 2 if device == "cuda" else _CPU_THRESHOLDS
         least, most = (threshold,) * 2 if threshold else default
         return cls(least, most, MISS_RATE / max(cases, 1))
@@ -63,7 +63,7 @@ class Speed(NamedTuple):
     reason: str = ""
 
 
-def is_settled(old: Sequence[float], new: Sequence[float], standard: Standard) -> bool:
+def is_settled(old: Sequence[float], new: Sequence[float], standard: SpeedThreshold) -> bool:
     """Whether more rounds in these workers would no longer change what the run says."""
     value, low, high = map(math.log, standard.run(old, new).ratio)
     limit = math.log1p(standard.least)
@@ -74,12 +74,12 @@ def is_settled(old: Sequence[float], new: Sequence[float], standard: Standard) -
     return inside or high - low < max(limit / 3, (abs(value) - limit) / 2)
 
 
-def is_open(runs: Sequence[Run], standard: Standard) -> bool:
+def is_open(runs: Sequence[Run], standard: SpeedThreshold) -> bool:
     """Whether the case needs a run in fresh workers."""
     return len(runs) < MOST_RUNS and _decided(runs, standard) is None
 
 
-def speed_of(runs: Sequence[Run], standard: Standard) -> Speed:
+def speed_of(runs: Sequence[Run], standard: SpeedThreshold) -> Speed:
     threshold = standard.threshold(runs)
     ratio = Estimate(
         statistics.median(run.ratio.value for run in runs),
@@ -102,7 +102,7 @@ def speed_of(runs: Sequence[Run], standard: Standard) -> Speed:
     return Speed("unclear", ratio, threshold, reason + throttled)
 
 
-def _decided(runs: Sequence[Run], standard: Standard) -> Change | None:
+def _decided(runs: Sequence[Run], standard: SpeedThreshold) -> Change | None:
     limit = math.log1p(standard.threshold(runs))
     values, lows, highs = zip(*(map(math.log, run.ratio) for run in runs), strict=True)
     if len(runs) == 1:

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from gemmbench.measure.record import Measurement
-from gemmbench.measure.statistics import Estimate
-from gemmbench.stacks.lines import Point
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
+from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.history import Series
 from gemmbench.verdicts.steps import Found, Step, neighbour_steps
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gemmbench.measure.record import Measurement
-from gemmbench.stacks.lines import Point
-from gemmbench.stacks.stack import curve_id
-from gemmbench.store import Stored
+from gemmbench.model.history import Stored, curve_id
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.history import Curve
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gemmbench.measure.record import Measurement
-from gemmbench.stacks.lines import Point
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 from gemmbench.verdicts.history import Series
 
 # Summing in another order moves a float32 error by up to about √(K / block), which is noise.

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from gemmbench import store
-from gemmbench.stacks.lines import Point
+from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.machine import machine_name
 from tests.conftest import ROOT, run_module
 
@@ -90,7 +90,7 @@ def test_publish_draws_one_curve_with_a_tag_for_each_release(suite):
         index["tags"][OLD],
         index["tags"][NEW],
     ]
-    assert index["revision_to_hash"][str(index["tags"][NEW])] == Point.parse(NEW).hash
+    assert index["revision_to_hash"][str(index["tags"][NEW])] == parse_point(NEW).hash
 
 
 def test_continuous_runs_a_release_against_the_one_before(suite):

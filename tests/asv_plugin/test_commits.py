@@ -1,7 +1,7 @@
 import json
 
-from gemmbench import roster
-from gemmbench.problems.problem import DEFAULT_PROBLEMS
+from gemmbench.model.problem import DEFAULT_PROBLEMS
+from gemmbench.store import tracked_cases
 from tests.conftest import ROOT, run_module
 from tests.repositories import KERNELS, NARROW, RIGHT, Repo
 
@@ -36,7 +36,7 @@ def test_a_suite_tracks_its_own_commits(cli):
     (graph,) = (cli.folder / "site/explorer/graphs").glob("branch-mine*/**/*mine.track_error.json")
     assert len(json.loads(graph.read_text())) == 2
     assert repo.git("rev-parse", "HEAD") == bad
-    assert roster.read(cli.folder / "results") == ({"mine"}, {"32x32x32", *map(str, ON_GPU)})
+    assert tracked_cases.read(cli.folder / "results") == ({"mine"}, {"32x32x32", *map(str, ON_GPU)})
     # A range that opens on the fault names where it began, even while the work tree is broken.
     cli.write("impl.py", "def half_written(:")
     assert f"from mine@{bad[:10]} (after mine@{good[:10]})" in " ".join(

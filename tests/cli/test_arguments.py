@@ -6,8 +6,8 @@ import pytest
 from gemmbench.asv_plugin import benchmarks
 from gemmbench.cli.arguments import request_of
 from gemmbench.cli.parser import parse
-from gemmbench.errors import UsageError
-from gemmbench.problems.problem import Problem
+from gemmbench.model.problem import Problem
+from gemmbench.support.errors import UsageError
 
 MODEL = {"model_type": "gpt2", "n_embd": 64, "n_head": 4, "n_layer": 3, "vocab_size": 100}
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gemmbench.kernels import registry, tiles
+from gemmbench.backends import registry, tiles
 from gemmbench.kernels.fingerprint import fingerprint
 
 FILES = {
@@ -68,14 +68,14 @@ def test_an_edit_starts_a_new_curve_for_that_kernel_and_no_other(fingerprints, o
 def test_a_new_tile_starts_a_new_curve_for_that_kernel_and_no_other(monkeypatch):
     kernels = registry.builtin()
     monkeypatch.setitem(tiles.table(), "cutlass-bf16", {"any any": {"tile_m": 64}})
-    assert [n for n, k in kernels.items() if fingerprint(k) != k.spec.fingerprint] == [
-        "cutlass-bf16"
-    ]
+    assert [
+        n for n, k in kernels.items() if fingerprint(k, tiles.table().get(n)) != k.spec.fingerprint
+    ] == ["cutlass-bf16"]
 
 
 def test_listing_the_built_in_kernels_imports_no_library_under_test():
     code = (
-        "import sys, gemmbench.cli.arguments, gemmbench.kernels.registry as r; r.builtin(); "
+        "import sys, gemmbench.cli.arguments, gemmbench.backends.registry as r; r.builtin(); "
         "print([m for m in ('torch', 'triton', 'numpy') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 import gemmbench
-from gemmbench.errors import UsageError
-from gemmbench.kernels import registry, tiles
-from gemmbench.kernels.torch.flags import applied, precision_settings
+from gemmbench.backends import registry, tiles
+from gemmbench.backends.torch.flags import applied, precision_settings
+from gemmbench.support.errors import UsageError
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from gemmbench import store
-from gemmbench.kernels import tiles
+from gemmbench.backends import tiles
 from gemmbench.stacks.machine import machine_name
 from tests.promises.json_keys import require_promised_keys
 from tests.repositories import Repo

@@ -7,10 +7,10 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from gemmbench import store
-from gemmbench.measure.record import WORST_ERROR
+from gemmbench.model.history import History
+from gemmbench.model.measurement import WORST_ERROR
+from gemmbench.model.point import Point
 from gemmbench.report.site import write_site
-from gemmbench.stacks.lines import Point
 from tests.browser import CHROMIUM, DESKTOP, PHONE, chromium
 from tests.conftest import ROOT, Cli
 from tests.histories import WRONG, record
@@ -73,7 +73,7 @@ def committed(tmp_path_factory):
 
 
 def site(folder, records):
-    write_site(folder, store.History(records, []), lambda explorer: False)
+    write_site(folder, History(records, []), lambda explorer: False)
     return (folder / "index.html").as_uri()
 
 

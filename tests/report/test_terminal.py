@@ -1,4 +1,4 @@
-from gemmbench.measure.record import Measurement
+from gemmbench.model.measurement import Measurement
 from gemmbench.report.terminal import check_report
 
 

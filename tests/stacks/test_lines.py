@@ -2,24 +2,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemmbench.errors import Unavailable, UsageError
-from gemmbench.stacks import index
-from gemmbench.stacks.lines import LINES, Point, Span
+from gemmbench.model.point import Point
+from gemmbench.stacks import index, lines
+from gemmbench.stacks.lines import Span, parse_point
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.stack import curve_of
+from gemmbench.support.errors import Unavailable, UsageError
 
 
 @pytest.mark.parametrize(
     "text", ["cutlass-3.7", "cutlass==3.7.0.0", "nvidia-cutlass==3.7.0", " CUTLASS-v3.7.0"]
 )
 def test_one_release_has_one_name_and_one_hash(text):
-    point = Point.parse(text)
+    point = parse_point(text)
     assert (str(point), point.hash) == ("cutlass-3.7.0", "ae2bbab115652121ade0c38abbdc9cd2c087051d")
 
 
-@given(st.sampled_from(list(LINES)), st.tuples(*[st.integers(0, 99)] * 3))
+@given(st.sampled_from(list(lines.names())), st.tuples(*[st.integers(0, 99)] * 3))
 def test_a_point_reads_back_from_its_name(line, version):
-    assert Point.parse(str(Point(line, version))) == Point(line, version)
+    assert parse_point(str(Point(line, version))) == Point(line, version)
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from gemmbench.errors import Unavailable, UsageError
 from gemmbench.stacks import catalog as catalog_module
 from gemmbench.stacks.branches import side_branches
 from gemmbench.stacks.catalog import Catalog
-from gemmbench.stacks.lines import Point
+from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.repository import Repository
 from gemmbench.stacks.stack import Stack
+from gemmbench.support.errors import Unavailable, UsageError
 from tests.repositories import Repo
 
 HEADER = "include/cutlass/cutlass.h"
@@ -83,8 +83,8 @@ def test_a_release_with_no_wheel_comes_from_its_tag(repo, tmp_path, monkeypatch)
     repo.git("tag", "--annotate", "--message=Release", "v4.3.0")
     repo.commit({HEADER: "later"})
     catalog = catalog_of(repo.folder, tmp_path)
-    assert catalog.resolve("cutlass-4.3", refresh=False) == [Point.parse("cutlass-4.3.0")]
-    root = catalog.stack([Point.parse("cutlass-4.3.0")]).cutlass
+    assert catalog.resolve("cutlass-4.3", refresh=False) == [parse_point("cutlass-4.3.0")]
+    root = catalog.stack([parse_point("cutlass-4.3.0")]).cutlass
     assert (root / HEADER).read_text() == "tagged"
     assert not (root / "docs").exists()
     assert catalog.point("HEAD").line == "cutlass@"

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from gemmbench.errors import UsageError
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.stacks.differences import Loaded, differences
-from gemmbench.stacks.lines import Point
+from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.sides import Side
 from gemmbench.stacks.stack import Stack
+from gemmbench.support.errors import UsageError
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def parse(tmp_path):
 )
 def test_a_side_joins_points_variables_and_requirements(parse, text):
     side = parse(text)
-    assert side.points == [Point.parse("triton-3.1.0")]
+    assert side.points == [parse_point("triton-3.1.0")]
     assert side.variables == {"CUDA_VISIBLE_DEVICES": "0,1"}
     assert side.requirements == ["einops>=0.7,<1"]
 

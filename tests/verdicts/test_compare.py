@@ -1,10 +1,10 @@
 import pytest
 
-from gemmbench.measure.observed import Observed
-from gemmbench.measure.statistics import Estimate
-from gemmbench.problems.problem import Problem
+from gemmbench.model.measurement import Observed
+from gemmbench.model.problem import Problem
+from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.compare import row_of, totals_of, verdict_of
-from gemmbench.verdicts.speed import Run, Standard
+from gemmbench.verdicts.speed import Run, SpeedThreshold
 
 
 def seen(error=1e-7, problem="512x512x2048", claim="float32", **fields):
@@ -13,7 +13,7 @@ def seen(error=1e-7, problem="512x512x2048", claim="float32", **fields):
 
 def row(old, new, ratio=1.0, seconds=1.0, changed=None):
     runs = [Run(Estimate(ratio, ratio * 0.999, ratio * 1.001), seconds, seconds * ratio)] * 3
-    return row_of(old, new, runs, Standard.of("cuda", None, 1), changed)
+    return row_of(old, new, runs, SpeedThreshold.of("cuda", None, 1), changed)
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from gemmbench.measure.statistics import student_tail
-from gemmbench.verdicts.speed import Standard, is_open, is_settled, speed_of
+from gemmbench.model.statistics import student_tail
+from gemmbench.verdicts.speed import SpeedThreshold, is_open, is_settled, speed_of
 
-GPU = Standard.of("cuda", None, 300)
+GPU = SpeedThreshold.of("cuda", None, 300)
 
 
 def one_run(draw, standard, ratio, noise, bias):
@@ -64,7 +64,7 @@ def test_a_slowdown_that_one_pair_of_workers_mostly_hides_is_measured_again():
 
 
 def test_a_cpu_raises_its_threshold_with_its_noise():
-    noisy = {"standard": Standard.of("cpu", None, 10), "noise": 0.15, "bias": 0.04}
+    noisy = {"standard": SpeedThreshold.of("cpu", None, 10), "noise": 0.15, "bias": 0.04}
     same = verdicts(100, 1.0, **noisy)
     assert {speed.change for speed in same} == {"same"}
     assert 0.10 < max(speed.threshold for speed in same) <= 0.25

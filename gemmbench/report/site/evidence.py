@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gemmbench.measure.record import Measurement
+from gemmbench.model.measurement import Measurement
 from gemmbench.report import words
 from gemmbench.verdicts.alarms import has_grown
 from gemmbench.verdicts.changes import Change

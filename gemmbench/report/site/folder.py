@@ -6,13 +6,12 @@ from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
-from gemmbench.errors import UsageError
-from gemmbench.files import write_json, write_text
+from gemmbench.model.history import History, TrackedCases
 from gemmbench.report import words
 from gemmbench.report.site.links import bisect_command
 from gemmbench.report.site.page import render
-from gemmbench.roster import Roster
-from gemmbench.store import History
+from gemmbench.support.errors import UsageError
+from gemmbench.support.files import write_json, write_text
 from gemmbench.verdicts.changes import Change, changes_of, severity
 from gemmbench.verdicts.history import curves_of
 
@@ -33,7 +32,7 @@ def write_site(
     folder: Path,
     history: History,
     add_explorer: Callable[[Path], bool],
-    roster: Roster | None = None,
+    roster: TrackedCases | None = None,
     abandoned: Container[str] = (),
 ) -> None:
     """Builds beside the old site, and then replaces only the files that make up a site."""

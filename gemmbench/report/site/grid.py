@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gemmbench.measure.record import Measurement
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.point import Point
 from gemmbench.report import words
-from gemmbench.stacks.lines import Point
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 

@@ -4,7 +4,8 @@ import re
 import shlex
 from typing import NamedTuple
 
-from gemmbench.stacks.lines import LINES, Point
+from gemmbench.model.point import Point
+from gemmbench.stacks import lines
 from gemmbench.verdicts.changes import Change
 
 
@@ -40,7 +41,7 @@ def bisect_command(change: Change) -> str | None:
     command += [f"-k{only}"] if only.startswith("-") else ["-k", only]
     command += ["--shapes", m.problem]
     on_gpu = "gpu" in m.stack or "driver" in change.curve.stack or m.timer in ("graph", "events")
-    line = LINES.get(change.curve.line.removesuffix("@"))
+    line = lines.find(change.curve.line.removesuffix("@"))
     if not on_gpu and not (line and line.device == "cpu"):
         command += ["--device", "cpu"]
     return shlex.join(command)
@@ -51,10 +52,10 @@ def _ran(change: Change, point: Point) -> bool:
 
 
 def _commits_between(label: str, old: Point | None, new: Point) -> Link | None:
-    if old is None or new.line not in LINES:
+    if old is None or new.line not in lines.names():
         return None
     tags = f"v{old.release}...v{new.release}"
-    return Link(label, f"the commits of {tags}", f"{LINES[new.line].upstream}/compare/{tags}")
+    return Link(label, f"the commits of {tags}", f"{lines.get(new.line).upstream}/compare/{tags}")
 
 
 def _web_only(url: str) -> str:

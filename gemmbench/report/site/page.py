@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from gemmbench.model.history import curve_id
 from gemmbench.report import words
 from gemmbench.report.site import evidence, links, plots
 from gemmbench.report.site.grid import SIGNS, Grid, grid_of
-from gemmbench.stacks.lines import LINES
-from gemmbench.stacks.stack import curve_id
+from gemmbench.stacks import lines
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 
@@ -72,7 +72,7 @@ def _sections(curves: list[Curve], changes: list[Change]) -> list[_Section]:
 
     def order(section: _Section) -> tuple[bool, bool, str, int, str]:
         curve = section.curve
-        place = list(LINES).index(curve.line) if curve.line in LINES else -1
+        place = list(lines.names()).index(curve.line) if curve.line in lines.names() else -1
         return curve.abandoned, "driver" not in curve.stack, curve.machine, place, curve.line
 
     sections = []

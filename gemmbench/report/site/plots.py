@@ -7,9 +7,9 @@ import zlib
 from collections import Counter
 from typing import Any
 
-from gemmbench.measure.record import Measurement
-from gemmbench.measure.statistics import Estimate
-from gemmbench.problems.problem import Problem
+from gemmbench.model.measurement import Measurement
+from gemmbench.model.problem import Problem
+from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.history import Curve, Series
 
 _STEPS = 20_000  # to a factor of e, which keeps four digits. page.js undoes it

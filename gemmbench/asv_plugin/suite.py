@@ -1,0 +1,64 @@
+"""Which cases are tracked."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from gemmbench.support.errors import UsageError
+from gemmbench.workflows.cases import Tracked
+from gemmbench.workloads.shape_files import DEFAULT_TOKENS, Workload, suggest_file
+
+_Shapes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+
+
+class Suite:
+    """The built-in kernels, or a file's, on shapes for each device.
+
+    In a module of asv's benchmark folder: `globals().update(Suite().benchmarks())`. Shapes are
+    whatever --shapes takes. Relative paths start from the folder that holds asv.conf.json.
+    """
+
+    def __init__(
+        self,
+        kernels: str | os.PathLike[str] | None = None,
+        *,
+        gpu_shapes: _Shapes = None,
+        cpu_shapes: _Shapes = None,
+        tokens: int | Sequence[int] = (),
+        tensor_parallel: int = 1,
+    ) -> None:
+        folder = _suite_folder(sys._getframe(1).f_globals.get("__file__"))
+        self._kernels_file = (folder / kernels).resolve() if kernels else None
+        if self._kernels_file and not self._kernels_file.is_file():
+            raise UsageError(
+                f"The suite's kernels file, {self._kernels_file}, is not there."
+                + suggest_file(self._kernels_file)
+            )
+        counts = list(tokens) if isinstance(tokens, Iterable) else [tokens]
+        if not all(type(number) is int and number > 0 for number in (*counts, tensor_parallel)):
+            raise UsageError("A Suite's tokens and tensor_parallel must be positive whole numbers.")
+        self._problems = {
+            device: Workload(counts or DEFAULT_TOKENS[device], tensor_parallel, folder)
+            .read(_texts(shapes))
+            .problems
+            for device, shapes in {"cuda": gpu_shapes, "cpu": cpu_shapes}.items()
+            if shapes
+        }
+
+    def benchmarks(self) -> dict[str, type]:
+        """One asv benchmark class for each kernel, the same on every machine."""
+        from gemmbench.asv_plugin.benchmarks import benchmark_classes
+
+        return benchmark_classes(Tracked(self._kernels_file, self._problems))
+
+
+def _suite_folder(module: str | None) -> Path:
+    """Not the working folder, since asv imports benchmarks from a temporary one."""
+    above = Path(module).resolve().parents if module else ()
+    return next((folder for folder in above if any(folder.glob("asv.conf.json*"))), Path())
+
+
+def _texts(shapes: _Shapes) -> list[str]:
+    one = isinstance(shapes, str) or not isinstance(shapes, Iterable)
+    return list(map(str, [shapes] if one else shapes))  # type: ignore[arg-type]

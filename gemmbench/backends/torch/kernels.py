@@ -1,0 +1,121 @@
+"""torch's matmul, its 1×1 convolution, its FP8 and its INT4."""
+
+from typing import Any
+
+from gemmbench.backends.cuda.library import current_target
+from gemmbench.backends.torch.flags import applied, precision_settings
+from gemmbench.formats.numbers import FP8
+from gemmbench.kernels.kernel import Function, Kernel, kernel
+from gemmbench.support.errors import Unsupported
+
+
+def matmul(*, tf32: bool) -> Function:
+    def run(a: Any, b: Any, *, out: Any) -> None:
+        import torch
+
+        with applied(precision_settings(tf32=tf32)):
+            torch.mm(a, b, out=out)
+
+    return run
+
+
+def scaled_mm(*, fast: bool) -> Function:
+    def run(a: Any, b: Any, scale_a: Any, scale_b: Any) -> Any:
+        import torch
+
+        if current_target().arch < (90 if scale_a.dim() else 89):
+            raise Unsupported(f"sm{current_target().arch} has no FP8 matmul with these scales")
+        # Row scales came with the signature that requires scales.
+        if scale_a.dim() and "Tensor? scale_a" in str(torch.ops.aten._scaled_mm.default._schema):
+            raise Unsupported("this torch is too old: _scaled_mm has no row scales")
+        result = torch._scaled_mm(
+            a, b, scale_a=scale_a, scale_b=scale_b, out_dtype=torch.bfloat16, use_fast_accum=fast
+        )
+        return result[0] if isinstance(result, tuple) else result
+
+    return run
+
+
+def _convolution(*, tf32: bool) -> Function:
+    def run(a: Any, b: Any) -> Any:
+        import torch
+
+        # Rows are pixels and K is channels, stored last, so nothing is copied.
+        image, filters = a[None, :, None].permute(0, 3, 1, 2), b.t()[:, :, None, None]
+        with applied(precision_settings(tf32=tf32)):
+            return torch.nn.functional.conv2d(image, filters)[0, :, :, 0].t()
+
+    return run
+
+
+def _pack_int4(a: Any, codes: Any, scales: Any, zeros: Any) -> tuple[Any, ...]:
+    import torch
+
+    if current_target().arch < 80:
+        raise Unsupported(f"needs sm80 or later, and this is sm{current_target().arch}")
+    raised, inner_k_tiles = (codes.t() + 8).to(torch.uint8).contiguous(), 8
+    try:
+        pairs = raised[:, ::2] << 4 | raised[:, 1::2]
+        packed = torch._convert_weight_to_int4pack(pairs, inner_k_tiles)
+    except RuntimeError:  # an older packer takes one code in each int32
+        packed = torch._convert_weight_to_int4pack(raised.int(), inner_k_tiles)
+    return a, packed, len(codes) // len(scales), torch.stack([scales, zeros], dim=2)
+
+
+def _int4(a: Any, packed: Any, group: int, scales_and_zeros: Any) -> Any:
+    import torch
+
+    return torch._weight_int4pack_mm(a, packed, group, scales_and_zeros)
+
+
+def _reported_inputs(m: int, n: int, k: int, device: str) -> tuple[Any, Any]:
+    """The matrices on which GPU and CPU were seen to disagree."""
+    import torch
+
+    if (m, n, k) != (3, 3, 3):
+        raise Unsupported("its inputs are 3x3x3")
+    a = [[113.2017, 7.4502, 39.3118], [-99.4285, 13.2169, 85.9321], [194.0693, -4282.2979, 58.0138]]
+    b = [[0.8673, -0.4966, 0.0337], [0.0377, -0.0019, -0.9993], [0.4963, 0.8680, 0.0171]]
+    return torch.tensor(a, device=device), torch.tensor(b, device=device)
+
+
+def _product(a: Any, b: Any) -> Any:
+    return a @ b
+
+
+def _torch(name: str, function: Function, **declared: Any) -> Kernel:
+    return kernel(name=name, uses="torch", **{"b_layout": "column", **declared})(function)
+
+
+_KNOWN: dict[str, Any] = {
+    **{"inputs": _reported_inputs, "reference": _product},
+    **{"shapes": "3x3x3", "devices": "cuda", "b_layout": "row"},
+}
+
+KERNELS = [
+    _torch("torch-fp32", matmul(tf32=False), b_layout="row"),
+    _torch("torch-tf32", matmul(tf32=True), precision="tf32", devices="cuda"),
+    _torch("torch-conv-fp32", _convolution(tf32=False)),
+    _torch("torch-conv-tf32", _convolution(tf32=True), precision="tf32", devices="cuda"),
+    _torch("torch-bf16", matmul(tf32=False), dtype="bfloat16"),
+    _torch("torch-fp16", matmul(tf32=False), dtype="float16"),
+    *(
+        _torch(
+            f"torch-fp8-{scaling}{'-fast' * fast}",
+            scaled_mm(fast=fast),
+            **{"dtype": FP8, "scaling": scaling, "fast_accumulation": fast},
+            **{"align": (1, 16, 16), "contiguous": True, "devices": "cuda"},
+        )
+        for scaling in ("tensor", "row")
+        for fast in (False, True)
+    ),
+    _torch(
+        "torch-int4",
+        _int4,
+        **{"dtype": "bfloat16", "weights": "int4", "prepare": _pack_int4},
+        **{"align": (1, 8, 1), "contiguous": True, "devices": "cuda"},
+    ),
+    # A known case: both claim float32, and the first leaves TF32 on.
+    _torch("known-torch-tf32-on", matmul(tf32=True), **_KNOWN).declaring(expected_wrong=("3x3x3",)),
+    _torch("known-torch-tf32-off", matmul(tf32=False), **_KNOWN),
+]

@@ -1,0 +1,1 @@
+"""How operands are stored: one file for each format."""

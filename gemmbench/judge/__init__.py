@@ -1,0 +1,1 @@
+"""References, budgets, probes and diagnosis."""

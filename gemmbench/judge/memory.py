@@ -1,0 +1,67 @@
+"""Refusing a shape that cannot fit, before anything is allocated."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from gemmbench.model.problem import Shape
+from gemmbench.stacks.machine import find_gpu, host_memory
+from gemmbench.support.errors import Unsupported
+
+# Judging holds several float64 copies of each matrix.
+_BYTES_PER_INPUT, _BYTES_PER_OUTPUT = 56, 96
+_CONTAINER_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
+
+
+def require_memory(needed: int, device: str) -> None:
+    """In a worker. Running out because of other processes would be blamed on the kernel."""
+    room = _free_on_gpu() if device == "cuda" else min(_host_limit(), _free_on_host())
+    if needed > room:
+        raise Unsupported(f"{_shortage(needed, room)} free")
+
+
+def require_room_to_judge(shape: Shape, device: str) -> None:
+    require_memory(_bytes_to_judge(shape), device)
+
+
+def why_too_large(shape: Shape, device: str) -> str | None:
+    """For a process with no torch: whether it would not fit even on an idle device."""
+    gpu, needed = find_gpu(), _bytes_to_judge(shape)
+    room = _host_limit() if device == "cpu" else gpu.memory if gpu else needed
+    return _shortage(needed, room) if needed > room else None
+
+
+def _bytes_to_judge(shape: Shape) -> int:
+    m, n, k = shape
+    return (m + n) * k * _BYTES_PER_INPUT + m * n * _BYTES_PER_OUTPUT
+
+
+def _shortage(needed: int, room: int) -> str:
+    return f"needs about {needed / 2**30:,.1f} GiB, and the device has {room / 2**30:,.0f}"
+
+
+def _free_on_gpu() -> int:
+    """What this worker holds counts as free, since it is left from the case before."""
+    import torch
+
+    return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()
+
+
+def _free_on_host() -> int:
+    try:
+        text = Path("/proc/meminfo").read_text() + Path("/proc/self/status").read_text()
+    except OSError:
+        return host_memory()
+    found = dict(re.findall(r"^(MemAvailable|RssAnon):\s*([0-9]+) kB", text, re.MULTILINE))
+    return 1024 * sum(map(int, found.values())) if "MemAvailable" in found else host_memory()
+
+
+def _host_limit() -> int:
+    limits = [host_memory()]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # "max" means none
+            limits.append(int(path.read_text()))
+    return min(limits)

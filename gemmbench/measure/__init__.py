@@ -1,1 +1,0 @@
-"""Judging and timing kernels, in workers."""

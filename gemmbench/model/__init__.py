@@ -1,0 +1,1 @@
+"""Plain data, which crosses between processes and into files."""

@@ -1,0 +1,30 @@
+"""A point in a library's history."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+_SHORT_HASH = 10
+
+
+@dataclass(frozen=True, order=True)
+class Point:
+    """A release, or a commit. A line of commits has a name that ends in @, such as cutlass@."""
+
+    line: str
+    version: tuple[int, ...]  # of a commit: how many first parents lead to it
+    commit: str = ""
+    subject: str = field(default="", compare=False, repr=False)
+    url: str = field(default="", compare=False, repr=False)  # of the commit's web page
+
+    def __str__(self) -> str:
+        return f"{self.line}{'' if self.commit else '-'}{self.release}"
+
+    @property
+    def release(self) -> str:
+        """The name within its line."""
+        return self.commit[:_SHORT_HASH] or ".".join(map(str, self.version))
+
+    @property
+    def hash(self) -> str:
+        """A release's is from its name alone, so that a new one never moves a stored result."""
+        return self.commit or hashlib.sha1(str(self).encode()).hexdigest()

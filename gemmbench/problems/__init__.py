@@ -1,1 +1,0 @@
-"""What to compute: shapes, number formats, inputs and the reference."""

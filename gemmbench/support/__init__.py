@@ -1,0 +1,1 @@
+"""Files, processes, errors and progress: what any program needs."""

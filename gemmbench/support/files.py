@@ -1,0 +1,72 @@
+"""Writing files so that a kill, or a second run, never leaves half of one."""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gemmbench.support.errors import UsageError
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which then takes `path`'s place in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        # Bytes that a damaged file held and that are not UTF-8 go back as they came.
+        partial.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_output(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+
+
+def require_writable(path: Path, option: str) -> None:
+    """Asked before the work, so that a mistyped path loses none of it."""
+    if path.is_dir():
+        raise UsageError(f"{option}: {path} is a folder.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (path.exists() or (nearest.is_dir() and os.access(nearest, os.W_OK))):
+        raise UsageError(f"{option}: {path} cannot be written.")
+
+
+def write_output(path: Path, text: str) -> None:
+    """To a path that the user named."""
+    if path.exists() and not path.is_file():
+        path.write_text(text)  # /dev/stdout or a pipe, which must not be replaced
+    else:
+        write_text(path, text)
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that hold anything, or none if the file is not there."""
+    if not path.exists():
+        return []
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    return [line for line in text.split("\n") if line.strip()]
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Holds other processes and threads out of `folder`. A kill releases the lock."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems cannot lock. Writes are still whole there, if repeated.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,56 @@
+"""Progress on stderr: one line that rewrites itself in a terminal, and plain lines in a log."""
+
+import re
+import shutil
+import sys
+import threading
+import time
+
+_LOG_EVERY_SECONDS = 15
+
+
+def say(message: str) -> None:
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
+
+
+class Progress:
+    def __init__(self, title: str, total: int) -> None:
+        self._title, self._total, self._done = title, total, 0
+        self._began = self._logged = time.monotonic()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> "Progress":
+        if self._total and sys.stderr.isatty():
+            self._draw("")
+        elif self._total > 1:
+            say(f"{self._title}: {self._total} to do")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._total == 1 and time.monotonic() - self._began < _LOG_EVERY_SECONDS:
+            print("\r\033[K" * sys.stderr.isatty(), end="", file=sys.stderr)  # not worth a line
+        elif self._total:
+            erase = "\r\033[K" if sys.stderr.isatty() else ""
+            say(f"{erase}{self._count} in {time.monotonic() - self._began:.1f} s")
+
+    def step(self, last: str = "") -> None:
+        with self._lock:
+            self._done += 1
+            if sys.stderr.isatty():
+                self._draw(last)
+            elif time.monotonic() - self._logged > _LOG_EVERY_SECONDS:
+                self._logged = time.monotonic()
+                say(f"{self._count} {last}")
+
+    @property
+    def _count(self) -> str:
+        return f"{self._title}: {self._done}/{self._total}"
+
+    def _draw(self, last: str) -> None:
+        line = f"{self._count} {last}"[: shutil.get_terminal_size().columns - 1]
+        print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
+
+
+def plain(text: str) -> str:
+    """A kernel's message must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

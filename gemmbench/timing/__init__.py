@@ -1,0 +1,1 @@
+"""Samplers, paired rounds and controls."""

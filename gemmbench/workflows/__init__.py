@@ -1,0 +1,1 @@
+"""What each command does: typed values in, typed results out."""

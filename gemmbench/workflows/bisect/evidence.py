@@ -1,0 +1,186 @@
+"""The folder to attach to an upstream report."""
+
+import math
+import re
+import shlex
+import shutil
+import string
+import subprocess
+from pathlib import Path
+
+from gemmbench.backends import tiles
+from gemmbench.backends.standalone import Standalone, standalone
+from gemmbench.model.measurement import Case
+from gemmbench.report import markdown, words
+from gemmbench.stacks import git
+from gemmbench.stacks.builds import COMPILE_LIMIT_SECONDS, Build, Target
+from gemmbench.stacks.differences import Loaded
+from gemmbench.stacks.machine import find_gpu
+from gemmbench.support.errors import Unsupported, UsageError
+from gemmbench.support.files import require_writable, write_json, write_text
+from gemmbench.support.processes import run_tethered
+from gemmbench.verdicts.followed import Followed
+from gemmbench.worker import precompile
+from gemmbench.worker.client import Options
+from gemmbench.worker.runner import Runner
+from gemmbench.workflows.bisect.result import Result
+from gemmbench.workflows.context import Context
+
+_MARKER = ".gemmbench-report"  # lists the files that a report put there
+_INPUTS = (
+    "`inputs.pt` holds the inputs {}, their float64 product as `expected`, and the error allowed "
+    "to each element as `budget`."
+)
+
+
+def require_replaceable(folder: Path) -> None:
+    if folder.exists() and not (
+        folder.is_dir() and ((folder / _MARKER).exists() or not any(folder.iterdir()))
+    ):
+        raise UsageError(
+            f"{folder} is not an earlier report, so it is left alone. Choose another with -o."
+        )
+    require_writable(folder / _MARKER, "-o")
+
+
+def write(folder: Path, result: Result, context: Context, options: Options) -> None:
+    folder = folder.resolve()
+    _clear(folder)
+    theirs = {path.name for path in folder.iterdir()}
+    try:
+        # So that a report written inside a repository does not show in git status.
+        write_text(folder / ".gitignore", "*\n")
+        closing = result.closing
+        stacks = {side.name: side.record for side in (closing.old, closing.new)}
+        write_json(folder / "stacks.json", {"schema": 1, "stacks": stacks})
+        write_text(
+            folder / "README.md", _account(result, _reproduction(folder, result, context, options))
+        )
+    finally:
+        write_text(folder / _MARKER, "\n".join({path.name for path in folder.iterdir()} - theirs))
+
+
+def _clear(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    listed = (folder / _MARKER).read_text().split("\n") if (folder / _MARKER).exists() else []
+    for path in folder.iterdir():
+        if path.name in listed and path.is_file():
+            path.unlink()
+
+
+def _account(result: Result, reproduction: list[str]) -> str:
+    row, sides = result.closing.rows[0], (result.closing.old, result.closing.new)
+    figures = [
+        ["", *(side.name for side in sides)],
+        ["status", row.old.status, row.new.status],
+        ["relative error", *(words.error_text(seen.error) for seen in (row.old, row.new))],
+        *([["time", *map(words.seconds_text, row.seconds)]] if row.seconds else []),
+    ]
+    log = row.new.log or row.old.log
+    parts = [
+        f"# {markdown.escape(result.headline)}",
+        *map(markdown.escape, result.details),
+        markdown.table(figures),
+        markdown.escape(
+            f"Measured on {words.stack_text(sides[1].record)}. stacks.json has both stacks."
+        ),
+        "## To reproduce it",
+        *reproduction,
+        *(["## Log", markdown.block(log)] if log else []),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _reproduction(folder: Path, result: Result, context: Context, options: Options) -> list[str]:
+    closing = result.closing
+    followed, case = Followed(closing.rows[0], result.kind), closing.case_of(closing.rows[0])
+    sides = [closing.new, closing.old][:: 1 if result.kind in ("broke", "slower") else -1]
+    gpu = find_gpu() if options.device == "cuda" else None
+    script, tile = None, {}
+    if not options.kernels_file:
+        tile = tiles.choose(case.spec.name, gpu.arch, *case.problem.shape[:2]) if gpu else {}
+        script = standalone(case.spec, tile, _build(case, sides[0]))
+    with Runner(sides[0].stack, options) as runner:
+        saved = runner.export(
+            case._replace(tile=tile or None),  # the script's, whatever shape shows the fault
+            folder / "inputs.pt",
+            packed=bool(script and script.packed),
+            wrong=followed.worse_first[0].wrong,
+            shrink=followed.needs_probes,  # so the better end is right on other shapes too
+        )
+    has_inputs = (folder / "inputs.pt").exists()
+    parts = [_INPUTS.format(saved.about or f"at {case.problem}")] if has_inputs else []
+    if hidden := saved.hidden:
+        parts.append("One call on them does not show the fault. The command below does.")
+    if script is None or hidden or not has_inputs:
+        if options.kernels_file:
+            shutil.copyfile(options.kernels_file, folder / "kernels.py")
+            parts.append("`kernels.py` is a copy of the kernels file.")
+        return [*parts, markdown.block(_command(result, context, options, case), "sh")]
+    # The script has a clock of its own, so its limit comes from what it reads on each side.
+    write_script(
+        folder, script, *((None, 1.0) if followed.of_speed else (followed.error_limit, None))
+    )
+    outputs = [_run_script(folder, case, side, options) for side in sides]
+    times = [float(found[1]) for text in outputs if (found := re.search(r"(\S+) us a call", text))]
+    if len(times) == len(sides):
+        write_script(folder, script, None, math.sqrt(math.prod(times)) / 1e6)
+        outputs = [_run_script(folder, case, side, options) for side in sides]
+    needs = " It builds against `CUTLASS_DIR`, or a CUTLASS folder given as its argument."
+    parts.append(
+        f"`python reproduce.py` needs no gemmbench.{needs * ('cutlass' in case.spec.uses)}"
+    )
+    for side, text in zip(sides, outputs, strict=True):
+        parts += [f"On {markdown.code(side.name)} it printed:", markdown.block(text[-1000:])]
+    return parts
+
+
+def write_script(
+    folder: Path, script: Standalone, error_limit: float | None, seconds_limit: float | None
+) -> None:
+    template = string.Template(Path(__file__).with_name("reproduce.py.in").read_text())
+    limits = {"error_limit": error_limit, "seconds_limit": seconds_limit}
+    text = template.substitute(code=script.code, **{k: v and f"{v:.3g}" for k, v in limits.items()})
+    for name, content in {"reproduce.py": text, **script.files}.items():
+        write_text(folder / name, content)
+
+
+def _build(case: Case, side: Loaded) -> Build | None:
+    gpu = find_gpu()
+    try:
+        return precompile.build_of(case, Target(gpu.arch, side.stack.cutlass)) if gpu else None
+    except Unsupported:
+        return None
+
+
+def _run_script(folder: Path, case: Case, side: Loaded, options: Options) -> str:
+    """With the library that was measured, which spares compiling it again."""
+    build = _build(case, side)
+    library = [str(found)] if build and (found := build.cached()) else []
+    variables = side.stack.environment(options.device) | {"PYTHONDONTWRITEBYTECODE": "1"}
+    variables["PYTHONPATH"] = ":".join([*side.stack.paths, variables["PYTHONPATH"]])
+    command = [side.stack.python, str(folder / "reproduce.py"), *library]
+    limit = COMPILE_LIMIT_SECONDS if build and not library else 120 + 25 * options.timeout
+    try:
+        return run_tethered(command, limit, env=variables).stdout.replace(f"{folder}/", "")
+    except subprocess.TimeoutExpired:
+        return f"Nothing: it hung for {limit:g} s."
+
+
+def _command(result: Result, context: Context, options: Options, case: Case) -> str:
+    boundary, request = result.boundary, context.request
+    ends = boundary.through[0][1:] if boundary.through else (boundary.before, boundary.after)
+    named = [point.line + point.commit if point.commit else str(point) for point in ends]
+    command = ["gemmbench", "compare", *named]
+    if request.repo:
+        repo = request.repo if git.is_url(request.repo) else str(Path(request.repo).resolve())
+        command = [
+            *command[:2],
+            *(p.commit or str(p) for p in ends),
+            "--repo",
+            git.without_password(repo),
+        ]
+    command += ["--build", request.build] if request.build else []
+    command += ["--kernels", str(options.kernels_file)] if options.kernels_file else []
+    command += [f"-k={case.spec.name}/", "--shapes", str(case.problem), "--device", options.device]
+    return shlex.join(command)

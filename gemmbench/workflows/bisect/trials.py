@@ -1,0 +1,115 @@
+"""Measuring the followed case at one point, and getting the next points ready meanwhile."""
+
+import contextlib
+import statistics
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gemmbench.model.measurement import Case, Observed, Outcome
+from gemmbench.model.statistics import Estimate
+from gemmbench.report import words
+from gemmbench.stacks.builds import BuildError
+from gemmbench.stacks.machine import cores, find_gpu
+from gemmbench.stacks.stack import Stack
+from gemmbench.support import processes
+from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.verdicts.followed import Followed
+from gemmbench.verdicts.search import Mark
+from gemmbench.verdicts.speed import SpeedThreshold
+from gemmbench.worker import precompile
+from gemmbench.worker.client import Options
+from gemmbench.worker.runner import Runner
+from gemmbench.workflows.paired import PairedWorkers
+
+_TIMING_RUNS = 3
+_MOST_AHEAD = 7  # three steps' worth
+
+
+class Tried(NamedTuple):
+    mark: Mark
+    account: str
+
+
+@dataclass
+class Trials:
+    case: Case
+    followed: Followed
+    options: Options
+    first_end: Stack
+    threshold: float | None
+
+    def at(self, make: Callable[[], Stack], repeats: int = 1) -> Tried:
+        """With repeats, each in a fresh worker, until the fault shows."""
+        try:
+            stack = make()
+            if self.followed.of_speed:
+                return self._timed(stack)
+            worse: Mark = "bad" if self.followed.kind == "broke" else "good"
+            for _ in range(repeats):
+                with Runner(stack, self.options) as runner:
+                    seen = self._judged(runner)
+                if (mark := self.followed.mark(seen)) in (worse, "unknown"):
+                    break
+            return Tried(mark, _account(seen))
+        except (Unavailable, BrokenStack, UsageError) as reason:
+            return Tried("unknown", str(reason))
+
+    @contextlib.contextmanager
+    def ahead(self) -> Iterator[Callable[[list[Callable[[], Stack]]], None]]:
+        """Yields a function that has idle cores compile the case for some points."""
+        gpu = find_gpu() if self.options.device == "cuda" else None
+        # A user's kernel compiles only by running, which must not happen beside a timing.
+        idle = gpu and cores() > 2 and not (self.options.kernels_file and self.followed.of_speed)
+        pool = ThreadPoolExecutor(max(1, min(cores() - 2, _MOST_AHEAD)))
+
+        def compile_for(make: Callable[[], Stack]) -> None:
+            with contextlib.suppress(Unavailable, BrokenStack, UsageError, BuildError):
+                if self.options.kernels_file:
+                    with Runner(make(), self.options) as runner:
+                        runner.warm(self.case)
+                elif gpu:
+                    for build in precompile.builds_for([self.case], make(), gpu.arch):
+                        build.ensure()
+
+        def start(makers: list[Callable[[], Stack]]) -> None:
+            for make in makers if idle else ():
+                pool.submit(compile_for, make)
+
+        try:
+            yield start
+        finally:
+            with processes.winding_down():
+                pool.shutdown(cancel_futures=True)
+
+    def _judged(self, runner: Runner) -> Observed:
+        runner.compile([self.case])
+        runner.introduction  # noqa: B018  (raises if the kernels file does not import)
+        seen = runner.judge(self.case, Outcome())
+        if seen.status != "pass" or not self.followed.needs_probes or self.followed.of_speed:
+            return seen
+        probes = runner.probe_cases([self.case]).get(self.case.spec.name, Outcome())
+        return Observed.from_json(vars(seen) | vars(probes)) if probes.wrong else seen
+
+    def _timed(self, stack: Stack) -> Tried:
+        standard, ratios = SpeedThreshold.of(self.options.device, self.threshold, 1), []
+        for _ in range(_TIMING_RUNS):
+            with Runner(self.first_end, self.options) as old, Runner(stack, self.options) as new:
+                if not (seen := self._judged(new)).as_intended:
+                    return Tried("unknown", _account(seen))
+                bout = PairedWorkers(old, new).time_once(self.case, standard)
+            if not bout.runs:
+                return Tried("unknown", bout.new.reason or bout.old.reason)
+            ratios.append(bout.runs[0].ratio)
+            if (mark := self.followed.mark_ratio(ratios[-1])) != "unknown":
+                return Tried(mark, f"{ratios[-1].value:.3g}× the first end's time")
+        middle = statistics.median(ratio.value for ratio in ratios)
+        mark = self.followed.mark_ratio(Estimate(middle, middle, middle))
+        return Tried(mark, f"about {middle:.3g}× the first end's time")
+
+
+def _account(seen: Observed) -> str:
+    if seen.status in ("skipped", "crashed"):
+        return seen.reason
+    return f"{'wrong' if seen.wrong else 'right'}, relative error {words.error_text(seen.error)}"

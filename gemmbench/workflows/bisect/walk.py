@@ -1,0 +1,144 @@
+"""A search along a route, and on into a merged branch or a submodule."""
+
+import functools
+from dataclasses import dataclass, field, replace
+
+from gemmbench.model.point import Point
+from gemmbench.support.errors import Unavailable
+from gemmbench.support.progress import plain, say
+from gemmbench.verdicts import search
+from gemmbench.verdicts.search import Mark
+from gemmbench.workflows.bisect.journal import Journal
+from gemmbench.workflows.bisect.route import Route
+from gemmbench.workflows.bisect.trials import Trials
+
+# Fresh workers in which the sound side of the final pair must stay sound.
+_REPEATS, _REPEATS_IF_FLAKY = 3, 10
+_STEPS_AHEAD = 3
+_MOST_RESTARTS = 4
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Its two ends, older first. They are neighbours, unless some points could not tell."""
+
+    route: Route
+    before: Point
+    after: Point
+    backwards: bool  # it lies on the first end's own branch, so the change is the opposite one
+    hidden: list[Point]
+    # Each submodule that was entered, with the pair of commits that moved it.
+    through: list[tuple[str, Point, Point]] = field(default_factory=list)
+
+
+@dataclass
+class Walk:
+    trials: Trials
+    journal: Journal
+    flaky: bool = False
+    tried: dict[str, str] = field(default_factory=dict)  # each point's account, by hash
+
+    def find(self, route: Route) -> Boundary:
+        found = self._boundary(route)
+        return found if found.hidden else self._inside_submodule(self._inside_merge(found))
+
+    def _boundary(self, route: Route) -> Boundary:
+        points = route.points
+        ends: dict[int, Mark] = {0: "good", len(points) - 1: "bad"}
+        stored = self.journal.marks
+        marks = {i: stored[p.hash] for i, p in enumerate(points) if p.hash in stored} | ends
+        for index in marks:
+            self.tried.setdefault(points[index].hash, "")
+        if route.turn not in marks:
+            say("The ends are on two branches, so their merge base comes first.")
+            marks[route.turn] = self._try(route, points[route.turn])
+        for _ in range(_MOST_RESTARTS):
+            self._narrow(route, marks)
+            if self._holds(route, marks, ends):
+                break
+        else:
+            self._narrow(route, marks)
+        good, bad = search.bracket(marks)
+        backwards = bad <= route.turn
+        before, after = (points[bad], points[good]) if backwards else (points[good], points[bad])
+        return Boundary(route, before, after, backwards, points[good + 1 : bad])
+
+    def _narrow(self, route: Route, marks: dict[int, Mark]) -> None:
+        started: set[int] = set()
+        with self.trials.ahead() as compile_for:
+            while (index := search.next_point(marks)) is not None:
+                started.add(index)
+                likely = [i for i in search.likely_points(marks, _STEPS_AHEAD) if i not in started]
+                started.update(likely)
+                compile_for([functools.partial(route.stack, route.points[i]) for i in likely])
+                left = f" (about {search.steps_left(marks)} left)"
+                marks[index] = self._try(route, route.points[index], progress=left)
+
+    def _holds(self, route: Route, marks: dict[int, Mark], ends: dict[int, Mark]) -> bool:
+        """Measures the final pair again. If it does not hold, the marks are set to search on."""
+        followed, (good, bad) = self.trials.followed, search.bracket(marks)
+        if followed.of_speed:
+            return True  # the closing comparison repeats it in fresh workers
+        sound, faulty = (good, bad) if followed.kind == "broke" else (bad, good)
+        if not self.flaky:
+            # The closing comparison is one more repeat of each.
+            self.flaky = self._again(route, faulty, 1) == marks[sound]
+            if not self.flaky and self._again(route, sound, _REPEATS - 1) != marks[faulty]:
+                return True
+            say("The fault comes and goes, so each point is now measured several times.")
+            self.flaky = True
+        if sound in ends or self._again(route, sound, _REPEATS_IF_FLAKY) != marks[faulty]:
+            return True
+        # Seeing the fault is proof, and not seeing it was luck.
+        lucky = [i for i, mark in marks.items() if mark == marks[sound] and i not in ends]
+        for index in lucky:
+            del marks[index]
+            self.journal.marks.pop(route.points[index].hash, None)
+        marks[sound] = marks[faulty]
+        return False
+
+    def _again(self, route: Route, index: int, repeats: int) -> Mark:
+        point = route.points[index]
+        tried = self.trials.at(functools.partial(route.stack, point), repeats)
+        say(plain(f"Again, {point}: {tried.account}"))
+        return tried.mark
+
+    def _try(self, route: Route, point: Point, progress: str = "") -> Mark:
+        repeats = _REPEATS_IF_FLAKY if self.flaky else 1
+        mark, account = self.trials.at(functools.partial(route.stack, point), repeats)
+        self.tried[point.hash] = account
+        self.journal.note(point.hash, mark)
+        stepped = "stepping round it, since " * (mark == "unknown")
+        say(plain(f"Point {len(self.tried)}{progress}, {point}: {stepped}{account}"))
+        return mark
+
+    def _inside_merge(self, found: Boundary) -> Boundary:
+        route, (repository, before) = found.route, (found.route.repository, found.before)
+        parents = repository.parents(found.after) if repository else []
+        changed: Mark = "good" if found.backwards else "bad"
+        for parent in (parent for parent in parents if parent.commit != before.commit):
+            if not (repository and repository.merge_base(before, parent)):
+                continue
+            if (self.journal.marks.get(parent.hash) or self._try(route, parent)) == changed:
+                say(f"{found.after} is a merge, so the search goes on in what it merged.")
+                ends = (parent, before) if found.backwards else (before, parent)
+                inner = self._boundary(route.along(*ends))
+                # The other way round, it would name a change that the merge did not bring.
+                if inner.backwards == found.backwards and not inner.hidden:
+                    return self._inside_merge(inner)
+        return found
+
+    def _inside_submodule(self, found: Boundary) -> Boundary:
+        try:
+            entered = found.route.into_submodule(found.before, found.after)
+        except Unavailable as reason:
+            say(f"The search cannot go on inside the submodule: {reason}")
+            return found
+        if entered is None:
+            return found
+        path, route = entered
+        say(plain(f"{found.after} only moves {path}, so the search goes on inside it."))
+        if found.backwards:
+            route = route.along(route.points[-1], route.points[0])
+        inner = self.find(route)
+        return replace(inner, through=[(path, found.before, found.after), *inner.through])

@@ -1,0 +1,116 @@
+"""`gemmbench init`: starting a suite in someone else's repository. It overwrites nothing."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from string import Template
+
+from gemmbench.stacks import lines
+from gemmbench.support.errors import UsageError
+from gemmbench.support.progress import plain
+
+_TEMPLATES = Path(__file__).parents[1] / "templates"
+_KERNELS, _EXAMPLE = "gemm_kernels.py", ("example_gemm.py", "example_gemm_triton.py")
+_IGNORED = ("/.asv/", "/site/", "__pycache__/")
+_SUITE_IN_WORKFLOW = 'SUITE: "."'
+
+
+def init(given: Path) -> int:
+    folder = given.expanduser().resolve()
+    root = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), None)
+    files = _files(folder, root or folder)
+    _require_room(folder, files)
+    for path, text in files.items():
+        shown = plain(os.path.relpath(path))
+        print(f"{'Wrote' if _create(path, text) else 'Kept '} {shown}")
+    ignored = (folder / ".gitignore").read_text(errors="replace")
+    if missing := [line for line in _IGNORED if line.strip("/") not in ignored]:
+        print(f"Add to .gitignore: {' '.join(missing)}")
+    steps = [] if folder == Path.cwd() else [f"cd {shlex.quote(os.path.relpath(folder))}"]
+    steps += [f"gemmbench check --kernels {_KERNELS}", "gemmbench track"]
+    print("\nNext:", *(f"  {plain(step)}" for step in steps), sep="\n")
+    commit = "commit these files" if root else "run git init there and commit"
+    print(f"Import your own code in {_KERNELS}. To track and bisect its commits, {commit}.")
+    return 0
+
+
+def _files(folder: Path, root: Path) -> dict[Path, str]:
+    benchmarks = _benchmark_folder(folder)
+    project = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-") or "suite"
+    if project in lines.names():  # its commits would be taken for that library's
+        project += "-suite"
+    config = Template(_template("asv.conf.json.in"))
+    # An existing kernels file has code of its own to import.
+    code = (_KERNELS,) if _is_someone_elses(folder / _KERNELS) else (_KERNELS, *_EXAMPLE)
+    return {
+        folder / "asv.conf.json": config.substitute(project=project, benchmarks=benchmarks.name),
+        benchmarks / "__init__.py": "",
+        benchmarks / "gemm.py": _template("gemm.py.in"),
+        **{folder / name: _template(f"{name}.in") for name in code},
+        folder / ".gitignore": "".join(f"{line}\n" for line in _IGNORED),
+        **_workflow(folder, root),
+    }
+
+
+def _benchmark_folder(folder: Path) -> Path:
+    """asv imports every module in it, so it must not be a folder of the user's scripts."""
+    for path in (folder / "benchmarks", folder / "gemm_benchmarks"):
+        suite = path / "gemm.py"
+        if suite.is_file() and b"gemmbench.Suite" in suite.read_bytes():
+            return path
+        if not os.path.lexists(path) or (path.is_dir() and not any(path.rglob("*.py"))):
+            return path
+    raise UsageError(f"{path} is taken. {_elsewhere(folder)}")
+
+
+def _workflow(folder: Path, root: Path) -> dict[Path, str]:
+    """At the top of the repository, where GitHub looks for it."""
+    within = folder.relative_to(root).as_posix()
+    if not re.fullmatch(r"[\w ./+@-]+", within):
+        raise UsageError(f"A workflow cannot name the folder {within!r}. Choose a plainer name.")
+    text = _template("nightly.yml").replace(_SUITE_IN_WORKFLOW, f'SUITE: "{within}"')
+    # Many repositories have a nightly.yml of their own, and some will have two suites.
+    suffix = "" if within == "." else "-" + re.sub(r"\W+", "-", within)
+    return {root / f".github/workflows/gemmbench{suffix}.yml": text}
+
+
+def _require_room(folder: Path, files: dict[Path, str]) -> None:
+    """Before anything is written, so that a refusal leaves no half of a suite."""
+    for config in (folder / "asv.conf.json", folder / "asv.conf.jsonc"):
+        other_form = config.suffix == ".jsonc"  # asv refuses a folder that has both
+        if config.is_file() and (other_form or b"gemmbench.asv_plugin" not in config.read_bytes()):
+            raise UsageError(f"{config} belongs to another asv suite. {_elsewhere(folder)}")
+    for path in files:
+        if os.path.lexists(path):
+            if not path.is_file():
+                raise UsageError(f"{path} is in the way, and is not a file.")
+            continue
+        nearest = next(parent for parent in path.parents if os.path.lexists(parent))
+        if not nearest.is_dir():
+            raise UsageError(f"{nearest} is in the way, and is not a folder.")
+        if not os.access(nearest, os.W_OK):
+            raise UsageError(f"{nearest} cannot be written.")
+
+
+def _elsewhere(folder: Path) -> str:
+    inner = shlex.quote(os.path.relpath(folder / "gemms"))
+    return f"Give this suite a folder of its own: gemmbench init {inner}"
+
+
+def _is_someone_elses(path: Path) -> bool:
+    return path.is_file() and b"import example_gemm" not in path.read_bytes()
+
+
+def _create(path: Path, text: str) -> bool:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _template(name: str) -> str:
+    return (_TEMPLATES / name).read_text(encoding="utf-8")

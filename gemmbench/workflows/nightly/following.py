@@ -1,0 +1,168 @@
+"""The lines that a night follows, and what the results hold of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmbench.asv_plugin.session import Session
+from gemmbench.model.history import Place, Stored
+from gemmbench.model.measurement import Case
+from gemmbench.model.point import Point
+from gemmbench.stacks import lines
+from gemmbench.stacks.machine import find_gpu
+from gemmbench.stacks.stack import installed_point
+from gemmbench.support.errors import Unavailable, UsageError
+from gemmbench.verdicts.agenda import Agenda, agenda_of, followed_part
+from gemmbench.verdicts.changes import changes_of
+from gemmbench.verdicts.history import Curve, curves_of
+from gemmbench.verdicts.stack_changes import EarlierStack, earlier_stacks, stack_name
+from gemmbench.workflows import tracking
+from gemmbench.workflows.nightly.commits import worth_measuring
+from gemmbench.workflows.nightly.settings import Settings
+
+
+@dataclass(frozen=True)
+class Followed:
+    name: str
+    points: list[Point]  # oldest first
+    known: dict[str, Point]  # by name: the whole line, less what a force-push has left behind
+    pin: Point | None
+    cases: list[Case]
+    device: str
+    place: Place  # of the newest point
+
+    @cached_property
+    def stack(self) -> str:
+        gpu = find_gpu() if self.device == "cuda" else None
+        return stack_name(self.place.curve, gpu.driver if gpu else None)
+
+
+class Holdings:
+    """One line's stored measurements of tonight's cases, on this machine."""
+
+    def __init__(self, line: Followed, records: Sequence[Stored]) -> None:
+        keys = {case.key for case in line.cases}
+        self._line = line
+        self._records = [
+            record
+            for record in records
+            if (record.place.point.line, record.place.machine) == (line.name, line.place.machine)
+            and record.measurement.key in keys
+            and str(record.place.point) in line.known
+        ]
+        self._curves = curves_of(self._records)
+        here = (curve for curve in self._curves if curve.stack == line.place.curve)
+        self.curve = next(here, Curve(line.place.machine, line.name, line.place.curve))
+
+    @cached_property
+    def earlier(self) -> list[EarlierStack]:
+        return earlier_stacks(self._records, self._line.stack)
+
+    def lacking(self, points: Sequence[Point]) -> dict[Point, list[Case]]:
+        """On the current stack."""
+        here = (record for record in self._records if record.place.curve == self.curve.stack)
+        stored = {(place.point, measurement.key) for place, measurement in here}
+        absent = {p: [c for c in self._line.cases if (p, c.key) not in stored] for p in points}
+        return {point: cases for point, cases in absent.items() if cases}
+
+    def agenda(self) -> Agenda:
+        line = self._line
+        # An open finding must be found again on a new stack, or the update would silence it.
+        ends = [
+            end
+            for curve in self._curves
+            if curve is not self.curve
+            for change in changes_of(curve)
+            if change.is_regression and not change.fixed_in
+            for end in (change.after, change.before)
+        ]
+        anchors = [p for p in (*(stack.point for stack in self.earlier), line.pin, *ends) if p]
+        stored = {(place.point, measurement.key) for place, measurement in self._records}
+        done = {p for p in line.points if all((p, case.key) in stored for case in line.cases)}
+        return agenda_of(line.points, anchors, self.lacking([*line.points, *anchors]), done)
+
+
+def lines_to_follow(
+    now: Session,
+    settings: Settings,
+    match: tuple[str, ...],
+    records: Sequence[Stored],
+    doubts: list[str],
+) -> list[Followed]:
+    """A line that cannot be followed adds to `doubts`, so that the others still are."""
+    pins = _pins(now, settings.pins)
+    # First, since a kernels file may import only at the commits that have been named.
+    own = [] if settings.follow else now.commit_lines
+    chosen = _resolved(now, own or settings.follow, pins, records, doubts)
+    if not settings.follow:
+        chosen |= _resolved(
+            now, _libraries_in_use(now, pins, has_others=bool(chosen)), pins, records, doubts
+        )
+    cases = tracking.cases_by_line(now, list(chosen), match) if chosen else {}
+    lines = []
+    for name, points in chosen.items():
+        device = now.device_of(name)
+        if all(case.spec.why_not(case.problem.shape, device) for case in cases[name]):
+            if settings.follow and (cases[name] or not match):
+                doubts.append(f"No kernel that uses {name} runs here, on {device}.")
+            continue
+        pin, whole = pins.get(name), now.resolve(name, refresh=False)
+        now.named.update(points)
+        known = {str(point): point for point in (*whole, *points, pin) if point}
+        lines.append(Followed(name, points, known, pin, cases[name], device, now.place(points[-1])))
+    return lines
+
+
+def _resolved(
+    now: Session,
+    texts: Sequence[str],
+    pins: dict[str, Point],
+    records: Sequence[Stored],
+    doubts: list[str],
+) -> dict[str, list[Point]]:
+    chosen: dict[str, list[Point]] = {}
+    for text in texts:
+        try:
+            points = now.resolve(text)
+        except Unavailable as reason:
+            doubts.append(f"{text} cannot be followed: {reason}")
+            continue
+        if not points:
+            continue
+        line, is_whole = points[0].line, text in lines.names() or text.endswith("@")
+        if repository := now.catalog.repositories.get(line):
+            points = worth_measuring(points, repository, now.results)
+        if is_whole:
+            machine = now.place(points[-1]).machine
+            stored = (place.point for place, _ in records if place.machine == machine)
+            installed = installed_point(line) if line in lines.names() else None
+            points = followed_part(points, (*stored, pins.get(line), installed))
+        chosen[line] = sorted({*chosen.get(line, ()), *points})
+    return chosen
+
+
+def _libraries_in_use(now: Session, pins: dict[str, Point], *, has_others: bool) -> list[str]:
+    """Those that a kernel names, and that are installed or pinned."""
+    texts = []
+    for name in lines.names():
+        device, installed = now.device_of(name), installed_point(name)
+        specs = [spec for suite in now.suites for spec in suite.specs if device in spec.devices]
+        if not (name in pins or (installed and any(name in spec.uses for spec in specs))):
+            continue
+        # Another torch takes gigabytes, so only the installed one is followed unasked.
+        texts.append(str(installed or pins[name]) if lines.get(name).own_environment else name)
+    torch = installed_point("torch")
+    return texts or ([] if has_others or not torch else [str(torch)])
+
+
+def _pins(now: Session, texts: Sequence[str]) -> dict[str, Point]:
+    pins: dict[str, Point] = {}
+    for text in texts:
+        points = now.resolve(text)
+        if len(points) != 1 or points[0].line in pins:
+            raise UsageError(
+                f"asv.conf.json: a pin is one point, such as cutlass-3.8.0, and a line has at most "
+                f"one. {text!r} breaks that."
+            )
+        pins[points[0].line] = points[0]
+    return pins

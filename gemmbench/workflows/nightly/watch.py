@@ -1,0 +1,295 @@
+"""Raising one line's alarms: from an update, from steps in its history, and from the pin."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+from gemmbench.model.measurement import Case, Measurement
+from gemmbench.model.point import Point
+from gemmbench.report import night as report
+from gemmbench.report import words
+from gemmbench.verdicts.alarms import Alarm, Night, alarm_id, covering, growth, has_grown
+from gemmbench.verdicts.changes import Change, changes_of
+from gemmbench.verdicts.stack_changes import EarlierStack, worsened
+from gemmbench.workflows.nightly.following import Holdings
+from gemmbench.workflows.nightly.recheck import Aspect, Culprit, Testimony, Witness, Worse
+
+
+class Watch:
+    def __init__(self, witness: Witness, holdings: Holdings, reasons: dict[str, str]) -> None:
+        self._witness, self._line, self._ledger = witness, witness.line, witness.ledger
+        self._holdings, self._curve, self._reasons = holdings, holdings.curve, reasons
+        self.found = Night()
+        # Points that bisect named, and whose measurements would narrow a finding.
+        self.culprits: list[Point] = []
+        # So that one fault is not reported again under another cause.
+        self._explained: set[tuple[str, str, bool]] = set()
+        self._since_pin: set[tuple[str, str, bool]] = set()
+
+    def run(self) -> None:
+        for stack in self._holdings.earlier:
+            self._hold_against(stack)
+        by_stack, self._explained = self._explained, set()
+        changes = [
+            change
+            for change in changes_of(self._curve)
+            if change.is_regression or change.kind == "perhaps slower"
+        ]
+        # Newest first: a later step explains the growth of an earlier one.
+        for change in sorted(changes, key=lambda change: change.after, reverse=True):
+            if change.after <= self._line.points[-1]:
+                self._judge_step(change, by_stack)
+        if self._line.pin and self._tip and self._line.pin < self._tip:
+            self._hold_against_pin(self._line.pin, self._tip)
+
+    @cached_property
+    def _tip(self) -> Point | None:
+        return max((p for p in self._curve.points if p <= self._line.points[-1]), default=None)
+
+    def _judge_step(self, change: Change, by_stack: set[tuple[str, str, bool]]) -> None:
+        steps = [step for step in change.steps if not step.fixed_in]
+        if change.before is None:
+            steps = [s for s in steps if (change.kernel, s.after.problem, False) not in by_stack]
+        steps.sort(key=lambda step: step is not change.largest)
+        alarm = self._alarm(
+            *(change.finding()["id"], change.kernel, change.kind.removeprefix("perhaps "), "point"),
+            since=str(change.before) if change.before else None,
+            at=change.after,
+            problems=[step.after.problem for step in steps or change.steps],
+            sentence=words.sentence(change),
+        )
+        if change.fixed_in:
+            self.found.alarms.append(replace(alarm, state="fixed"))
+        elif steps:
+            self._add(self._accepted(alarm) or self._confirmed(alarm, change))
+
+    def _confirmed(self, alarm: Alarm, change: Change) -> Alarm:
+        """At the newest point, so that neither a fluke nor a slow recovery passes for a fault."""
+        newest, cases = self._line.known[alarm.newest], self._cases(alarm.kernel, alarm.errors)
+        aspect: Aspect = "speed" if alarm.of_speed else "accuracy"
+        good = self._baseline(change) or newest
+        seen = self._witness.compare(good, newest, cases, aspect)
+        if change.before and not seen.worse and self._kernels_file_changed(good, newest):
+            # compare reads today's file on both sides, so only stored results can show that edit.
+            stored = [step.before for step in change.steps if step.before]
+            if (held := self._witness.hold(stored, newest, cases, times=1)).worse:
+                return replace(alarm, state="confirmed", note="The kernels file itself was edited.")
+            seen = held if seen.unclear else seen
+        if not seen.worse:
+            return _dismissed(alarm, seen, f"Side by side, {newest} is no worse than {good}.")
+        alarm = replace(alarm, state="confirmed", note=change.largest.after.reason)
+        if all(one.on_both for one in seen.worse):
+            elsewhere = f" {good} is now wrong too, so look at the kernels file and the stack."
+            return replace(alarm, note=alarm.note + elsewhere * bool(change.before))
+        bad = change.after
+        if bad != newest and not (own := self._witness.compare(good, bad, cases, aspect)).worse:
+            if alarm.cases <= self._explained:
+                return _dismissed(alarm, own, f"Side by side, {bad} is no worse than {good}.")
+            bad = newest
+        return self._bisected(alarm, good, bad, seen.worse[0])
+
+    def _baseline(self, change: Change) -> Point | None:
+        """The last good point, or an earlier one where noise has blurred the step's place."""
+        step = change.largest
+        series = self._curve.kernels[change.kernel][step.after.problem]
+        typical = (p for p, m in series if step.typical and m is step.typical[0])
+        return min([change.before, *typical]) if change.before else None
+
+    def _kernels_file_changed(self, old: Point, new: Point) -> bool:
+        now = self._witness.now
+        if not (repository := now.catalog.repositories.get(self._line.name)):
+            return False
+        changed = {repository.folder / name for name in repository.changed_files(old, new)}
+        return any(suite.kernels_file in changed for suite in now.suites)
+
+    def _bisected(self, alarm: Alarm, good: Point, bad: Point, worst: Worse) -> Alarm:
+        (case,) = self._cases(alarm.kernel, [worst.problem])
+        found = self._witness.bisect(alarm.id, good, bad, case, worst.change)
+        if not isinstance(found, Culprit):
+            return replace(alarm, note=f"{alarm.note} Bisecting named no point: {found}".strip())
+        by_hash = {point.hash: point for point in self._line.known.values()} | self._line.known
+        before, after = by_hash.get(found.before), by_hash.get(found.after)
+        if before and after and alarm.cause == "point" and str(after) != alarm.at:
+            self.culprits += [before, after]
+        culprit = report.point_text(after) if after else found.after
+        inner = found.in_submodule and f", through {found.in_submodule}"
+        return replace(alarm, culprit=culprit + inner)
+
+    def _hold_against(self, stack: EarlierStack) -> None:
+        old = stack.measurements
+        if stack.curve == self._curve.stack:  # a minor update of the driver: nothing new is stored
+            suspects, times = [(m.kernel, m.problem) for m in old], 2
+        elif new := self._stored_at(stack.point):
+            suspects, times = _names(worsened(old, new)), 1
+            if lost := {m.kernel for m in old} - {m.kernel for m in new if m.status != "skipped"}:
+                self.found.notes.append(f"No longer run on this stack: {', '.join(sorted(lost))}.")
+        else:
+            self.found.doubts.append(
+                f"The stack has changed, and {stack.point} could not be measured on the new one."
+            )
+            return
+        cases = [case for kernel, problem in suspects for case in self._cases(kernel, [problem])]
+        seen = self._witness.hold(old, stack.point, cases, times=times) if cases else Testimony([])
+        if seen.unclear:
+            self.found.doubts.append(f"The stack has changed, and is not judged: {seen.unclear}.")
+        worse = [one for one in seen.worse if _case_of(one) not in self._explained]
+        if self._tip and self._tip > stack.point:  # a later point may have worked round it
+            still = _names(worsened(old, self._stored_at(self._tip)))
+            worse = [one for one in worse if (one.kernel, one.problem) in still]
+        cause = f"at {stack.point} since the stack changed ({seen.stack_difference})"
+        for alarm, _ in self._grouped(worse, "stack", stack.name, stack.point, cause):
+            self._add(self._accepted(alarm) or alarm)
+
+    def _hold_against_pin(self, pin: Point, tip: Point) -> None:
+        seen = self._witness.compare(pin, tip, self._line.cases, "accuracy", "speed")
+        if seen.unclear:
+            judged = seen.cleared or seen.worse
+            remark = f"{tip} against the pinned {pin} is {'partly ' * bool(judged)}unclear"
+            (self.found.notes if judged else self.found.doubts).append(f"{remark}: {seen.unclear}")
+        worse = [w for w in seen.worse if not w.on_both and _case_of(w) not in self._since_pin]
+        cause = f"in {tip}, against the pinned {pin}"
+        for alarm, worst in self._grouped(worse, "pin", str(pin), tip, cause):
+            self._add(self._accepted(alarm) or self._bisected(alarm, pin, tip, worst))
+
+    def _accepted(self, alarm: Alarm) -> Alarm | None:
+        """None unless an acceptance covers it. If it has outgrown that, a new alarm says so."""
+        if alarm.id in self._reasons and alarm.id not in self._ledger.alarms:
+            self._ledger.add_alarm(alarm)
+        known = [self._ledger.alarms[name] for name in self._reasons if name in self._ledger.alarms]
+        if not (accepted := covering(alarm, known, self._line.known)):
+            return None
+        grown, note = growth(accepted, alarm), self._reasons[accepted.id]
+        then, newest = self._line.known.get(accepted.newest), self._line.known[alarm.newest]
+        slower = None
+        if alarm.cases <= self._explained:
+            grown = ""
+        elif not grown and alarm.of_speed and then and then < newest:
+            seen = self._witness.compare(
+                then, newest, self._cases(alarm.kernel, alarm.errors), "speed"
+            )
+            slower = next(iter(seen.worse), None)
+            grown = f"{slower.figures} at {slower.problem}" if slower else ""
+            if seen.unclear and not grown:
+                self.found.notes.append(
+                    f"Whether {accepted.id} has grown is unclear: {seen.unclear}"
+                )
+        if not grown:
+            return replace(alarm, state="accepted", note=note)
+        alarm = replace(
+            alarm,
+            id=alarm_id(accepted.id, "growth"),
+            cause="growth",
+            since=accepted.newest,
+            sentence=f"{alarm.kernel} has got worse since {accepted.id} was accepted, "
+            f"from {accepted.newest} to {alarm.newest}: {grown}.",
+            state="confirmed",
+        )
+        if later := self._accepted(alarm):
+            return later
+        if slower and then:
+            return self._bisected(alarm, then, newest, slower)
+        return replace(
+            alarm, culprit=self._where_it_grew(accepted, then or self._line.known[alarm.at])
+        )
+
+    def _where_it_grew(self, accepted: Alarm, since: Point) -> str:
+        """From the stored errors, since `bisect` counts all wrong answers alike."""
+        stored = self._curve.kernels[accepted.kernel]
+        neighbours = set(pairwise(self._line.points))
+        steps = [
+            (before, after)
+            for problem, error in accepted.errors.items()
+            for (before, old), (after, new) in pairwise(stored.get(problem, ()))
+            if before >= since and has_grown(error, new) and not has_grown(error, old)
+        ]
+        step = min(steps, default=None)
+        return report.point_text(step[1]) if step and step in neighbours else ""
+
+    def _add(self, alarm: Alarm) -> None:
+        self.found.alarms.append(alarm)
+        if alarm.state in ("confirmed", "unconfirmed") and alarm.id not in self._reasons:
+            self._ledger.add_alarm(alarm)
+        if alarm.state in ("confirmed", "accepted"):
+            self._explained |= alarm.cases
+            pin, at = self._line.pin, self._line.known[alarm.at]
+            if pin and pin < at and alarm.cause != "stack":
+                self._since_pin |= alarm.cases
+
+    def _grouped(
+        self, worse: list[Worse], cause: Literal["pin", "stack"], since: str, at: Point, where: str
+    ) -> list[tuple[Alarm, Worse]]:
+        """One confirmed alarm for each kernel and kind of change, with its worst case."""
+        groups: dict[tuple[str, str], list[Worse]] = {}
+        for one in worse:
+            groups.setdefault((one.kernel, one.change), []).append(one)
+        alarms = []
+        for (kernel, change), found in groups.items():
+            problems = [one.problem for one in found]
+            alarm = self._alarm(
+                *(
+                    alarm_id(self._curve.machine, self._line.name, kernel, change, since),
+                    kernel,
+                    change,
+                    cause,
+                ),
+                since=since,
+                at=at,
+                problems=problems,
+                sentence=report.sentence(kernel, change, where, found[0].figures, problems),
+            )
+            alarms.append((replace(alarm, state="confirmed"), found[0]))
+        return alarms
+
+    def _alarm(
+        self,
+        name: str,
+        kernel: str,
+        change: str,
+        cause: Literal["point", "pin", "stack"],
+        *,
+        since: str | None,
+        at: Point,
+        problems: Sequence[str],
+        sentence: str,
+    ) -> Alarm:
+        newest: Point = at
+        errors: dict[str, float | None] = {}
+        for problem in problems:
+            series = self._curve.kernels.get(kernel, {}).get(problem, [])
+            shows = ("fail", "crashed") if change == "broke" else ("pass",)
+            seen = [
+                (p, m.error) for p, m in series if m.status in shows and p <= self._line.points[-1]
+            ]
+            point, errors[problem] = seen[-1] if seen else (at, None)
+            newest = max(newest, point)
+        where = (self._curve.machine, self._line.name)
+        alarm = Alarm(
+            name, *where, kernel, change, cause, since, str(at), str(newest), errors, sentence
+        )
+        return replace(alarm, subject=at.subject)
+
+    def _cases(self, kernel: str, problems: Iterable[str]) -> list[Case]:
+        return [self._by_name[f"{kernel}/{problem}"] for problem in problems]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Case]:
+        return {case.name: case for case in self._line.cases}
+
+    def _stored_at(self, point: Point) -> list[Measurement]:
+        return [m for kernel in self._curve.kernels for m in self._curve.at(kernel, point)]
+
+
+def _dismissed(alarm: Alarm, seen: Testimony, refutation: str) -> Alarm:
+    state = "unconfirmed" if seen.unclear else "refuted"
+    return replace(alarm, state=state, note=seen.unclear or refutation)
+
+
+def _case_of(worse: Worse) -> tuple[str, str, bool]:
+    return worse.kernel, worse.problem, worse.change == "slower"
+
+
+def _names(changes: list[Change]) -> list[tuple[str, str]]:
+    names = ((change.kernel, step.after.problem) for change in changes for step in change.steps)
+    return list(dict.fromkeys(names))

@@ -1,0 +1,66 @@
+"""The options that the measuring commands share."""
+
+import importlib.util
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gemmbench.model.measurement import Case
+from gemmbench.model.point import Point
+from gemmbench.model.problem import Problem
+from gemmbench.model.spec import Spec
+from gemmbench.stacks import lines
+from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.machine import find_gpu
+from gemmbench.stacks.stack import choose_device, installed_version
+from gemmbench.support.errors import Unavailable
+from gemmbench.worker.client import Options
+from gemmbench.worker.runner import Runner
+from gemmbench.workflows.cases import Tracked, matching
+
+
+@dataclass(frozen=True)
+class Request:
+    match: tuple[str, ...]
+    kernels_file: Path | None
+    problems: tuple[Problem, ...]
+    device: str | None
+    timeout: float
+    json: Path | None
+    points: tuple[Point, ...]
+    seed: int
+    repo: str | None = None
+    build: str | None = None
+    # How often a model or a trace runs each problem. Empty for plain shapes.
+    counts: dict[Problem, int] = field(default_factory=dict)
+
+    @property
+    def chosen_device(self) -> str:
+        return choose_device(self.device, self.points[0].line if len(self.points) == 1 else None)
+
+    def runner(self) -> Runner:
+        require_device(self.chosen_device)
+        options = Options(self.chosen_device, self.kernels_file, self.timeout, self.seed)
+        return Runner(stack_with(self.points), options)
+
+    def cases(self, specs: Iterable[Spec]) -> list[Case]:
+        device = self.chosen_device
+        tracked = Tracked(self.kernels_file, {device: self.problems})
+        return matching(tracked.cases(device, specs), self.match)
+
+
+def why_torch_will_not_do() -> str | None:
+    """Installing gemmbench never upgrades torch, so this is where an old one is refused."""
+    version, oldest = installed_version("torch"), lines.get("torch").oldest
+    if version is None:
+        return None if importlib.util.find_spec("torch") else "torch is missing: pip install torch"
+    ours, needed = ([int(n) for n in re.findall("[0-9]+", v)[:2]] for v in (version, oldest))
+    return f"torch is {version}, and must be {oldest} or later" if ours < needed else None
+
+
+def require_device(device: str) -> None:
+    if reason := why_torch_will_not_do():
+        raise Unavailable(reason)
+    if device == "cuda" and find_gpu() is None:
+        raise Unavailable("this needs an NVIDIA GPU, and none was found")

@@ -1,0 +1,1 @@
+"""Shapes from lists, tables, models and traces."""

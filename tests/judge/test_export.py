@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from gemmbench.judge.export import export
+from tests.judge.planted import PLANTED
+from tests.judge.score import subject_of
+
+
+def exported(name, problem, folder, **options):
+    """The reply, the saved product's shape, and whether one call on the file's inputs is wrong."""
+    kernel, path = PLANTED[name].kernel, folder / "inputs.pt"
+    reply = export(subject_of(kernel, 0), problem, str(path), False, True, **options)
+    saved = torch.load(path)
+    due = saved["expected"]
+    out = torch.full(due.shape, torch.nan, dtype=saved["dtype"])
+    result = kernel.run(kernel.prepared(tuple(saved["inputs"])), out).double()
+    right = ((result - due).abs() <= saved["budget"]) | ~(due.isfinite() | result.isfinite())
+    return reply, due.shape, not right.all()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "five_bits_short",
+        "narrow_partials_only_when_k_is_long",
+        "scales_lose_their_sign",
+        "last_row_wrong",
+        "k_tail_dropped",
+        "wrong_when_k_is_one",
+        "last_tile_unwritten",
+        "k_tail_masked_in_one_operand",
+        "subnormals_flushed",
+        "nan_swallowed",
+    ],
+)
+def test_a_fault_that_only_a_probe_finds_shows_on_the_saved_inputs(name, tmp_path):
+    reply, _, wrong = exported(name, "64x128x256", tmp_path)
+    assert (wrong, reply.hidden) == (True, False)
+
+
+def test_a_fault_that_no_single_call_shows_is_said_to_be_hidden(tmp_path):
+    reply, _, wrong = exported("order_changes_with_each_call", "64x128x256", tmp_path)
+    assert (wrong, reply.hidden) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "shrink", "shape"),
+    [
+        ("truncated_tf32", True, (128, 256)),
+        ("truncated_tf32", False, (129, 512)),
+        ("last_row_wrong", True, (129, 512)),
+    ],
+)
+def test_large_inputs_are_cut_down_only_where_the_fault_stays(name, shrink, shape, tmp_path):
+    assert exported(name, "129x512x256", tmp_path, shrink=shrink)[1:] == (shape, True)

@@ -1,0 +1,118 @@
+import pytest
+import torch
+
+import gemmbench
+from gemmbench.judge.sequence import judge_case, probe_kernel
+from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.model.measurement import WORST_ERROR, Measurement
+from gemmbench.model.problem import Problem
+from tests.judge.correct import CORRECT
+from tests.judge.planted import PLANTED
+from tests.judge.score import judged
+
+
+def measured(kernel, problem="128x128x256"):
+    measurement = Measurement()
+    judge_case(KernelUnderTest(kernel, "cpu"), Problem.parse(problem), measurement, thorough=False)
+    return measurement
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_fault_gets_its_own_diagnosis(name):
+    kernel, kind, says = PLANTED[name]
+    outcome = judged(kernel, seed=1)
+    assert (outcome.status, outcome.fault) == ("fail", kind), outcome.reason
+    assert says in outcome.reason
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_a_correct_kernel_passes(name):
+    outcome = judged(CORRECT[name], seed=1)
+    assert outcome.status == "pass", outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "bits", "rounding"),
+    [
+        ("library_order", 23, "exact"),
+        ("tf32_rounded", 10, "rounded"),
+        ("tf32_truncated_with_a_truncating_accumulator", 10, "truncated"),
+        ("bfloat16_split_k", 7, "exact"),
+    ],
+)
+def test_effective_bits_are_measured(name, bits, rounding):
+    measurement = measured(CORRECT[name])
+    assert (measurement.status, measurement.bits, measurement.rounding) == ("pass", bits, rounding)
+
+
+def test_truncation_shows_as_a_negative_bias_and_rounding_does_not():
+    truncated = measured(CORRECT["tf32_truncated_with_a_truncating_accumulator"]).errors
+    assert truncated["bias"] == pytest.approx(-7.1e-4, rel=0.05)
+    assert abs(measured(CORRECT["tf32_rounded"]).errors["bias"]) < 2e-5
+
+
+def test_a_tracked_case_catches_silent_tf32_where_k_is_too_long_for_the_budget_to():
+    measurement = measured(PLANTED["rounded_tf32"].kernel, "16x16x32768")
+    assert measurement.errors["budget_used"] < 1
+    assert (measurement.status, measurement.fault) == ("fail", "input-bits")
+
+
+def test_a_nan_output_is_the_worst_finite_error():
+    measurement = measured(gemmbench.kernel()(lambda a, b: a @ b * torch.nan))
+    assert measurement.status == "fail"
+    assert measurement.errors["relative"] == measurement.errors["worst_row"] == WORST_ERROR
+
+
+@pytest.mark.parametrize("problem", ["1x1x1", "1x300x1", "2x3x5000", "300x1x2-outliers"])
+@pytest.mark.parametrize("name", ["library_order", "tf32_rounded", "bfloat16_split_k", "fp8_fast"])
+def test_degenerate_shapes_raise_no_false_alarm(name, problem):
+    for seed in range(5):
+        measurement = Measurement()
+        judge_case(
+            KernelUnderTest(CORRECT[name], "cpu", seed),
+            Problem.parse(problem),
+            measurement,
+            thorough=True,
+        )
+        assert measurement.status == "pass", measurement.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "declared", "note"),
+    [
+        ("k_tail_dropped", {"align": (1, 1, 32)}, None),
+        ("strides_ignored", {"contiguous": True}, "layouts: it is declared contiguous=True"),
+        (
+            "nan_swallowed",
+            {"special_values": False},
+            "infinity and NaN: it is declared special_values=False",
+        ),
+    ],
+)
+def test_a_declared_limit_is_skipped_with_its_reason(name, declared, note):
+    outcome = probe_kernel(
+        KernelUnderTest(gemmbench.kernel(**declared)(PLANTED[name].kernel.function), "cpu")
+    )
+    assert (outcome.status, outcome.not_probed) == ("pass", [note] if note else [])
+
+
+def test_assert_correct_takes_a_plain_function_and_gives_the_diagnosis():
+    truncated = PLANTED["truncated_tf32"].kernel.function
+    gemmbench.assert_correct(truncated, [(32, 32, 32)], device="cpu", precision="tf32")
+    with pytest.raises(AssertionError, match='input_precision="ieee"'):
+        gemmbench.assert_correct(truncated, device="cpu")
+
+
+def test_assert_correct_does_not_pass_what_it_could_not_judge():
+    with pytest.raises(AssertionError, match=r"ran on none of the shapes \(needs a GPU\)"):
+        gemmbench.assert_correct(lambda a, b: a @ b, device="cpu", devices="cuda")
+
+
+def test_a_fault_on_one_ragged_row_in_any_layout_is_not_blamed_on_a_layout():
+    @gemmbench.kernel("float32")
+    def gemv_drops_its_tail(a, b):
+        whole = len(b) // 4 * 4 if len(a) == 1 and len(b) > 4 else len(b)
+        return a[:, :whole] @ b[:whole]
+
+    outcome = judged(gemv_drops_its_tail, 0)
+    assert (outcome.fault, "transposed" in outcome.reason) == ("edge", False)

@@ -1,0 +1,41 @@
+import threading
+
+from gemmbench.stacks.stack import Stack
+from gemmbench.worker.client import Options, Worker
+from gemmbench.worker.runner import Runner
+
+
+def test_a_worker_whose_thread_ended_is_replaced_and_blames_no_kernel():
+    def warm():
+        return worker.ask("warm", "numpy-contiguous", problem="2x2x2")["status"]
+
+    with Worker(Stack(), Options("cpu")) as worker:
+        thread = threading.Thread(target=warm)
+        thread.start()
+        thread.join()
+        assert warm() == "pass"
+
+
+def test_spares_share_the_probes_and_then_stand_in_as_fresh_workers(cli):
+    file = cli.write(
+        "kernels.py",
+        """
+        import os, gemmbench
+
+        for name in "ab":
+            @gemmbench.kernel(dtype="float32", name=name)
+            def gemm(a, b):
+                raise RuntimeError(os.getpid())
+        """,
+    )
+    with Runner(Stack(), Options("cpu", cli.folder / file)) as runner:
+        runner.start_spares(1)
+        first, second = runner.specs
+
+        def process(outcome):
+            return outcome.reason.split()[-1]
+
+        probed = set(map(process, runner.probe([first, second], None).values()))
+        runner.restart()
+        assert len(probed) == 2
+        assert process(runner.probe([first], None)["a"]) in probed
