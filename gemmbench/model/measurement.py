@@ -53,6 +53,9 @@ class Measurement(Outcome):
     fingerprint: str = ""
     problem: str = ""
     claim: str = ""
+    accumulator_bits: int = 23  # of its fraction: float32's, or 52 for float64
+    # True where a tensor core adds. None in files of the first release, which did not record it.
+    accumulator_truncates: bool | None = None
     expected_wrong: bool = False
     errors: dict[str, float] = field(default_factory=dict)
     bits: int | None = None
