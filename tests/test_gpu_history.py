@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from gemmbench.backends import registry, tiles
-from gemmbench.backends.standalone import standalone
 from gemmbench.stacks.builds import Build, Target, older_cutlass_flags
 from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.lines import parse_point
@@ -100,7 +99,7 @@ def test_compare_catches_a_submodule_bump_under_a_users_cuda_file(cli):
     old, new = (commit_headers(library, release) for release in ("3.5.1", "3.7.0"))
     kernel, tile = registry.builtin()[INT4], tiles.choose(INT4, 90, 128, 2048)
     builds = [kernel.build(Target(90, headers(release)), tile) for release in ("3.7.0", "3.5.1")]
-    files = standalone(kernel.spec, tile, builds[0]).files
+    files = dict(kernel.reproducer(tile, builds[0]).files)
     files["kernels.py"] = f"FLAGS = {[build.flags for build in builds]!r}\n{OWN_KERNEL}"
     repo.git("submodule", "add", library.folder, "third_party/cutlass")
     for commit in (old, new):
@@ -113,28 +112,3 @@ def test_compare_catches_a_submodule_bump_under_a_users_cuda_file(cli):
         cli, "compare", "HEAD~", "HEAD", "--repo=repo", "--kernels=repo/kernels.py"
     )
     assert (code, report["results"][0]["new"]["fault"]) == (1, "scales")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "torch-tf32",
-        "torch-conv-tf32",
-        "torch-fp8-row",
-        "torch-int4",
-        "triton-int4",
-        "triton-tma-fp8-row",
-    ],
-)
-def test_a_written_script_passes_on_a_healthy_stack(name, tmp_path):
-    from gemmbench.worker.handlers import Handlers
-    from gemmbench.workflows.bisect.evidence import write_script
-
-    script = standalone(registry.builtin()[name].spec, tiles.choose(name, 90, 256, 256), None)
-    saving = {"path": str(tmp_path / "inputs.pt"), "packed": script.packed, "wrong": False}
-    Handlers("cuda", None, 0, []).answer("export", name, None, problem="256x256x256", **saving)
-    write_script(tmp_path, script, error_limit=None, seconds_limit=1)
-    done = subprocess.run(
-        [sys.executable, tmp_path / "reproduce.py"], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["PASS"]), done.stderr

@@ -1,1 +1,1 @@
-"""The built-in kernels: one folder for each library."""
+"""The built-in kernels: one file or folder for each library. backend.py says what one offers."""

@@ -4,29 +4,62 @@ import functools
 import importlib
 import importlib.machinery
 import importlib.util
+import pkgutil
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
+from gemmbench import backends
 from gemmbench.backends import tiles
+from gemmbench.backends.backend import Backend, BuiltIn, Reproducer
 from gemmbench.kernels.fingerprint import fingerprint
 from gemmbench.kernels.kernel import Kernel, registered
+from gemmbench.model.measurement import Tile
 from gemmbench.stacks import sources
-from gemmbench.support.errors import UsageError
+from gemmbench.stacks.builds import Target
+from gemmbench.support.errors import Unsupported, UsageError
 
-_MODULES = (
-    *("torch.kernels", "numpy.kernels", "triton.kernels"),
-    *("cutlass.kernels", "cutlass.python_interface"),
-)
+_LAYOUT_MARK = "gemmbench/backends/tiles.json"
+_FIRST_LAYOUT_MARK = "gemmbench/kernels/tiles.json"
 
 
 @functools.cache
-def builtin() -> dict[str, Kernel]:
-    """Imports neither torch nor Triton, so any process can list them."""
-    modules = (importlib.import_module(f"gemmbench.backends.{name}") for name in _MODULES)
-    return _by_name(kernel for module in modules for kernel in module.KERNELS)
+def builtin() -> dict[str, BuiltIn]:
+    """Imports neither torch, Triton nor numpy, so any process can list them."""
+    found = sorted(_backends().values(), key=lambda backend: backend.place)
+    kernels: dict[str, BuiltIn] = {}
+    for kernel in (kernel for backend in found for kernel in backend.kernels):
+        name = kernel.spec.name
+        if name in kernels:
+            raise UsageError(f"Two built-in kernels are named {name}.")
+        kernels[name] = BuiltIn.of(kernel.declaring(fingerprint=_fingerprint(kernel)))
+    return kernels
+
+
+def candidates(name: str, shape_class: str) -> list[Tile]:
+    """The tiles that `gemmbench tune` tries for a built-in kernel, if any."""
+    return list(builtin()[name].candidates.get(shape_class, ()))
+
+
+def reproducer(name: str, tile: Tile, target: Target | None) -> Reproducer:
+    """Raises Unsupported, with the reason, where none can be written. A CPU has no target."""
+    kernel = builtin().get(name)
+    if kernel is None or kernel.reproducer is None:
+        raise Unsupported(f"{name} has no reproducer")
+    return kernel.reproducer(tile, kernel.build(target, tile) if kernel.build and target else None)
+
+
+def _backends() -> dict[str, Backend]:
+    """By the name of its file or folder. Those that define no BACKEND are what backends share."""
+    found = {}
+    for entry in pkgutil.iter_modules(backends.__path__[:1]):
+        module = f"{backends.__name__}.{entry.name}"
+        if entry.ispkg and importlib.util.find_spec(f"{module}.kernels"):
+            module += ".kernels"
+        if backend := getattr(importlib.import_module(module), "BACKEND", None):
+            found[entry.name] = backend
+    return found
 
 
 def load_file(path: Path) -> dict[str, Kernel]:
@@ -56,28 +89,31 @@ def load_file(path: Path) -> dict[str, Kernel]:
     for name, count in Counter(kernel.spec.name for kernel in kernels).items():
         if count > 1:
             raise UsageError(f"{path} has {count} kernels named {name}. Give each its own name=.")
-    return _by_name(kernels)
+    return {k.spec.name: k.declaring(fingerprint=_fingerprint(k)) for k in kernels}
 
 
-def _by_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
-    return {
-        k.spec.name: k.declaring(fingerprint=fingerprint(k, tiles.table().get(k.spec.name)))
-        for k in kernels
-    }
-
-
-_LIBRARIES = ("torch", "numpy", "triton", "cutlass")
+def _fingerprint(kernel: Kernel) -> str:
+    return fingerprint(kernel, tiles.table().get(kernel.spec.name))
 
 
 def adopt_builtin_kernels(folders: list[str]) -> None:
-    """A commit of gemmbench itself supplies the built-in kernels. Judge and controls stay ours."""
-    from gemmbench import backends
+    """A commit of gemmbench itself supplies the built-in kernels. Judge and controls stay ours.
 
-    for theirs in (Path(folder, "gemmbench/backends") for folder in folders):
-        if (theirs / "tiles.json").is_file():
-            importlib.import_module("gemmbench.timing.controls")
-            packages = tuple(f"gemmbench.backends.{library}" for library in _LIBRARIES)
-            for name in [name for name in sys.modules if name.startswith(packages)]:
-                del sys.modules[name]
-            backends.__path__.insert(0, str(theirs))
-            tiles.TABLE_PATH = theirs / "tiles.json"
+    Call it once those are imported, since they keep the backends' modules that they hold.
+    """
+    for folder in map(Path, folders):
+        if (folder / _FIRST_LAYOUT_MARK).is_file():
+            raise UsageError(
+                "This commit of gemmbench keeps its built-in kernels in an older layout "
+                "(gemmbench/kernels/), which this release cannot load."
+            )
+        if (table := folder / _LAYOUT_MARK).is_file():
+            for name in _backends():
+                vars(backends).pop(name, None)
+                ours = f"{backends.__name__}.{name}."
+                for module in [module for module in sys.modules if f"{module}.".startswith(ours)]:
+                    del sys.modules[module]
+            backends.__path__.insert(0, str(table.parent))
+            tiles.TABLE_PATH = table
+            tiles.table.cache_clear()
+            builtin.cache_clear()

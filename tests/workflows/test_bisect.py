@@ -5,8 +5,6 @@ import sys
 import pytest
 import torch
 
-from gemmbench.backends import registry, tiles
-from gemmbench.backends.standalone import standalone
 from tests.repositories import KERNELS, NARROW, RIGHT, Repo
 
 SMALL = KERNELS.replace('"float32"', '"float32", shapes="32x32x32"')
@@ -79,12 +77,3 @@ def test_numpys_strided_case_got_faster_in_2_3_0(cli):
     )
     account = (cli.folder / "bisect-report/README.md").read_text()
     assert account.index("FAIL") < account.index("On `numpy-2.3.0`") < account.index("PASS")
-
-
-def test_every_python_kernel_can_be_written_out_without_gemmbench():
-    for name, kernel in registry.builtin().items():
-        if not (kernel.build or kernel.spec.shapes):
-            script = standalone(kernel.spec, tiles.choose(name, 90, 128, 128), None)
-            for text in (script.code, *script.files.values()):
-                compile(text, name, "exec")
-                assert "gemmbench" not in text

@@ -80,7 +80,10 @@ def launcher(name: str, build: Callable[[Target, Tile], Build]) -> Callable[...,
         library = load(tuple(tile.items()))
         call = _Call(
             *(tensor.data_ptr() for tensor in (a, b, out, *extras)),
-            **{"m": m, "n": n, "k": k, "group": group},
+            m=m,
+            n=n,
+            k=k,
+            group=group,
             **{key: tile.get(key, default) for key, default in RUN_TIME_SETTINGS.items()},
             multiprocessors=torch.cuda.get_device_properties(a.device).multi_processor_count,
         )

@@ -7,12 +7,12 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from gemmbench.kernels.kernel import Kernel, kernel
+from gemmbench.backends.backend import BuiltIn
+from gemmbench.kernels.kernel import kernel
 from gemmbench.stacks.builds import find_nvcc, nvcc_version, older_cutlass_flags, tree_digest
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.cutlass import cutlass_root
@@ -93,8 +93,9 @@ def _plan(dtype: Any, simt: bool) -> Any:
         plan = cutlass.op.Gemm(
             element=dtype,
             element_accumulator=torch.float32,
-            **{"layout_A": layouts.RowMajor, "layout_C": layouts.RowMajor},
+            layout_A=layouts.RowMajor,
             layout_B=layouts.ColumnMajor,
+            layout_C=layouts.RowMajor,
         )
         if simt:
             plan.opclass = cutlass.OpcodeClass.Simt
@@ -110,7 +111,14 @@ def _preload() -> None:
     _plan(torch.float16, False)
 
 
-def _known(name: str, *, as_reported: bool = False, simt: bool = False, **declared: Any) -> Kernel:
+def _known(
+    name: str,
+    *,
+    as_reported: bool = False,
+    simt: bool = False,
+    expected_wrong: tuple[str, ...] = (),
+    **declared: Any,
+) -> BuiltIn:
     def run(a: Any, b: Any, *, out: Any) -> None:
         import torch
 
@@ -122,16 +130,21 @@ def _known(name: str, *, as_reported: bool = False, simt: bool = False, **declar
 
     declared |= {"uses": "cutlass", "devices": "cuda", "b_layout": "column", "contiguous": True}
     made = kernel(name=f"known-cutlass-python-{name}", align=8, **declared)(run)
-    return replace(made, compiles_when_called=True, preload=_preload)
+    made = made.declaring(expected_wrong=expected_wrong)
+    return BuiltIn.of(made, compiles_when_called=True, preload=_preload)
 
 
 _SQUARE, _WIDE, _POSITIVE = "8x8192x8192", "8x12288x8192", "1024x1024x1024-uniform"
 
 KERNELS = [
-    _known("reported", as_reported=True, dtype="float16", shapes=(_SQUARE, _WIDE)).declaring(
-        expected_wrong=(_WIDE,)
+    _known(
+        "reported",
+        as_reported=True,
+        dtype="float16",
+        shapes=(_SQUARE, _WIDE),
+        expected_wrong=(_WIDE,),
     ),
     _known("right", dtype="float16", shapes=(_SQUARE, _WIDE)),
-    _known("tensorop", shapes=_POSITIVE).declaring(expected_wrong=(_POSITIVE,)),
+    _known("tensorop", shapes=_POSITIVE, expected_wrong=(_POSITIVE,)),
     _known("simt", simt=True, shapes=_POSITIVE),
 ]

@@ -2,7 +2,16 @@
 
 from typing import Any
 
+from gemmbench.backends.backend import Backend, BuiltIn, Reproducer
 from gemmbench.kernels.kernel import kernel
+
+_REPRODUCER = """import numpy
+
+
+def bind(a, b, out):
+    a, b, result = a.numpy(), b.numpy(), out.numpy()
+    return lambda: torch.from_numpy(numpy.matmul(a, b, out=result))
+"""
 
 
 def as_arrays(a: Any, b: Any) -> tuple[Any, Any]:
@@ -15,10 +24,15 @@ def matmul(a: Any, b: Any, *, out: Any) -> None:
     numpy.matmul(a, b, out=out.numpy())
 
 
-_NUMPY: dict[str, Any] = {"uses": "numpy", "devices": "cpu", "prepare": as_arrays}
+def _numpy(name: str, a_layout: str) -> BuiltIn:
+    made = kernel(name=name, uses="numpy", devices="cpu", prepare=as_arrays)(matmul)
+    return BuiltIn.of(
+        made.declaring(a_layout=a_layout), reproducer=lambda tile, build: Reproducer(_REPRODUCER)
+    )
+
 
 KERNELS = [
-    kernel(name="numpy-contiguous", **_NUMPY)(matmul),
-    # A is every second column of a wider array.
-    kernel(name="numpy-strided", **_NUMPY)(matmul).declaring(a_layout="strided"),
+    _numpy("numpy-contiguous", "row"),
+    _numpy("numpy-strided", "strided"),  # A is every second column of a wider array
 ]
+BACKEND = Backend(KERNELS, place=2)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from gemmbench.backends.backend import Backend, BuiltIn, WriteReproducer
 from gemmbench.backends.cuda.library import current_target
+from gemmbench.backends.torch import reproducers
 from gemmbench.backends.torch.flags import applied, precision_settings
-from gemmbench.formats.numbers import FP8
-from gemmbench.kernels.kernel import Function, Kernel, kernel
+from gemmbench.kernels.kernel import Function, kernel
 from gemmbench.support.errors import Unsupported
 
 
@@ -20,6 +21,8 @@ def matmul(*, tf32: bool) -> Function:
 
 
 def scaled_mm(*, fast: bool) -> Function:
+    """A is E4M3 or E5M2, and B is E4M3."""
+
     def run(a: Any, b: Any, scale_a: Any, scale_b: Any) -> Any:
         import torch
 
@@ -83,39 +86,77 @@ def _product(a: Any, b: Any) -> Any:
     return a @ b
 
 
-def _torch(name: str, function: Function, **declared: Any) -> Kernel:
-    return kernel(name=name, uses="torch", **{"b_layout": "column", **declared})(function)
+def _torch(
+    name: str,
+    function: Function,
+    reproducer: WriteReproducer,
+    b_layout: str = "column",
+    **declared: Any,
+) -> BuiltIn:
+    made = kernel(name=name, uses="torch", b_layout=b_layout, **declared)(function)
+    return BuiltIn.of(made, reproducer=reproducer)
 
 
-_KNOWN: dict[str, Any] = {
-    **{"inputs": _reported_inputs, "reference": _product},
-    **{"shapes": "3x3x3", "devices": "cuda", "b_layout": "row"},
-}
+def _mm(name: str, *, tf32: bool = False, **declared: Any) -> BuiltIn:
+    return _torch(name, matmul(tf32=tf32), reproducers.matmul(tf32=tf32), **declared)
+
+
+def _conv(name: str, *, tf32: bool = False, **declared: Any) -> BuiltIn:
+    return _torch(name, _convolution(tf32=tf32), reproducers.convolution(tf32=tf32), **declared)
+
+
+def _fp8(
+    name: str, *, dtype: str = "float8_e4m3fn", fast: bool = False, **declared: Any
+) -> BuiltIn:
+    return _torch(
+        name,
+        scaled_mm(fast=fast),
+        reproducers.scaled_mm(fast=fast),
+        dtype=dtype,
+        fast_accumulation=fast,
+        align=(1, 16, 16),
+        contiguous=True,
+        devices="cuda",
+        **declared,
+    )
+
+
+def _known(name: str, *, tf32: bool, expected_wrong: tuple[str, ...] = ()) -> BuiltIn:
+    made = kernel(
+        name=name,
+        uses="torch",
+        inputs=_reported_inputs,
+        reference=_product,
+        shapes="3x3x3",
+        devices="cuda",
+    )(matmul(tf32=tf32))
+    return BuiltIn.of(made.declaring(expected_wrong=expected_wrong))
+
 
 KERNELS = [
-    _torch("torch-fp32", matmul(tf32=False), b_layout="row"),
-    _torch("torch-tf32", matmul(tf32=True), precision="tf32", devices="cuda"),
-    _torch("torch-conv-fp32", _convolution(tf32=False)),
-    _torch("torch-conv-tf32", _convolution(tf32=True), precision="tf32", devices="cuda"),
-    _torch("torch-bf16", matmul(tf32=False), dtype="bfloat16"),
-    _torch("torch-fp16", matmul(tf32=False), dtype="float16"),
-    *(
-        _torch(
-            f"torch-fp8-{scaling}{'-fast' * fast}",
-            scaled_mm(fast=fast),
-            **{"dtype": FP8, "scaling": scaling, "fast_accumulation": fast},
-            **{"align": (1, 16, 16), "contiguous": True, "devices": "cuda"},
-        )
-        for scaling in ("tensor", "row")
-        for fast in (False, True)
-    ),
+    _mm("torch-fp32", b_layout="row"),
+    _mm("torch-tf32", tf32=True, precision="tf32", devices="cuda"),
+    _conv("torch-conv-fp32"),
+    _conv("torch-conv-tf32", tf32=True, precision="tf32", devices="cuda"),
+    _mm("torch-bf16", dtype="bfloat16"),
+    _mm("torch-fp16", dtype="float16"),
+    _fp8("torch-fp8-tensor", scaling="tensor"),
+    _fp8("torch-fp8-tensor-fast", scaling="tensor", fast=True),
+    _fp8("torch-fp8-row", scaling="row"),
+    _fp8("torch-fp8-row-fast", scaling="row", fast=True),
     _torch(
         "torch-int4",
         _int4,
-        **{"dtype": "bfloat16", "weights": "int4", "prepare": _pack_int4},
-        **{"align": (1, 8, 1), "contiguous": True, "devices": "cuda"},
+        reproducers.int4(),
+        dtype="bfloat16",
+        weights="int4",
+        prepare=_pack_int4,
+        align=(1, 8, 1),
+        contiguous=True,
+        devices="cuda",
     ),
     # A known case: both claim float32, and the first leaves TF32 on.
-    _torch("known-torch-tf32-on", matmul(tf32=True), **_KNOWN).declaring(expected_wrong=("3x3x3",)),
-    _torch("known-torch-tf32-off", matmul(tf32=False), **_KNOWN),
+    _known("known-torch-tf32-on", tf32=True, expected_wrong=("3x3x3",)),
+    _known("known-torch-tf32-off", tf32=False),
 ]
+BACKEND = Backend(KERNELS, place=1)

@@ -1,57 +1,98 @@
 """The tiles that `gemmbench tune` tries for Triton kernels."""
 
-from gemmbench.formats.numbers import FORMATS
+import importlib
+from typing import Any
+
+from gemmbench.backends.backend import Candidates, elements_in
 from gemmbench.model.measurement import Tile
-from gemmbench.model.spec import Spec
 
-_KEYS = ("block_m", "block_n", "block_k", "num_warps", "num_stages")
-
-
-def _tiles(*rows: tuple[int, ...], extra: tuple[str, ...] = ()) -> list[Tile]:
-    return [dict(zip(_KEYS + extra, row, strict=True)) for row in rows]
+_SWIZZLE_BYTES = 128  # a step along K of this size fills one swizzle of shared memory
 
 
-def _persistent(spec: Spec, k: int) -> list[Tile]:
-    # After the tile, warps and stages: halves, flatten and programs resident on each SM.
-    square = [(128, 128, k, 4, 4, 0, 1, 1), (128, 128, k, 8, 5, 0, 1, 1)]
-    wide = [(128, 256, k, 8, 4, 1, 1, 1), (128, 256, k, 8, 3, 0, 1, 1)]
-    wide += [(256, 128, k, 8, 4, 1, 1, 1)]
-    if spec.dtype == "float32":
-        wide = [(128, 256, k, 8, 3, 1, 1, 1), (256, 128, k, 8, 3, 1, 1, 1)]
-    if spec.scaling and not spec.fast_accumulation:  # two accumulators leave room for less
-        wide = [
-            (128, 128, k, 8, 4, 0, 0, 1),
-            (128, 128, k, 8, 6, 1, 1, 1),
-            (64, 256, k, 8, 4, 0, 1, 1),
-            (256, 64, k, 8, 4, 0, 1, 1),
-            (64, 128, k, 4, 4, 0, 1, 2),
-            (64, 128, k, 4, 3, 0, 0, 3),
-            (128, 128, k, 8, 3, 0, 0, 2),
-        ]
-        square = square[1:]
-    else:
-        square.append((128, 128, k, 4, 3, 1, 1, 2))
-    tiles = _tiles(*square, *wide, extra=("halves", "flatten", "resident"))
-    return [{**tile, "group_m": 8} for tile in tiles]
+def _tile(m: int, n: int, k: int, warps: int, stages: int) -> Tile:
+    return {"block_m": m, "block_n": n, "block_k": k, "num_warps": warps, "num_stages": stages}
 
 
-def candidates(spec: Spec, shape_class: str) -> list[Tile]:
-    k = 128 // FORMATS[spec.dtype].size  # a 128-byte row fills one swizzle
-    if "tma" in spec.name:
-        return _persistent(spec, k) if shape_class == "large" else []
-    if spec.weights:  # the group sets the step along K
-        rows = {
-            "decode": [(16, 64, 4, 6), (16, 32, 4, 4), (16, 16, 2, 4), (16, 32, 2, 6)],
-            "small": [(32, 64, 4, 4), (64, 64, 4, 4)],
-            "large": [(128, 128, 8, 3), (256, 128, 8, 3), (128, 64, 4, 3)],
-        }[shape_class]
-        return [dict(zip(_KEYS[:2] + _KEYS[3:], row, strict=True)) for row in rows]
-    if shape_class == "decode":
-        return _tiles((16, 64, 2 * k, 4, 4), (16, 32, 2 * k, 4, 4))
-    if shape_class == "small":
-        return _tiles((64, 64, k, 4, 4), (64, 128, k, 4, 4))
-    if spec.precision == "float32":
-        blocks = [(64, 128, 32, 4), (128, 64, 32, 4), (64, 128, 64, 4), (64, 256, 32, 8)]
-        blocks += [(32, 256, 32, 4), (32, 128, 32, 2), (64, 128, 16, 4), (128, 128, 32, 8)]
-        return _tiles(*((*block, stages) for block in blocks for stages in (2, 3, 4)))
-    return _tiles((128, 128, k, 8, 3), (128, 128, k, 4, 3), (128, 256, k, 8, 3))
+def _int4(m: int, n: int, warps: int, stages: int) -> Tile:
+    """The group of weights that share a scale sets the step along K."""
+    return {"block_m": m, "block_n": n, "num_warps": warps, "num_stages": stages}
+
+
+def _tma(*sizes: int, halves: int = 0, flatten: int = 1, resident: int = 1) -> Tile:
+    """`resident` is the number of programs on each multiprocessor. tma.py uses the other two."""
+    return _tile(*sizes) | {
+        "halves": halves,
+        "flatten": flatten,
+        "resident": resident,
+        "group_m": 8,
+    }
+
+
+def tensor_cores(dtype: str) -> Candidates:
+    k = elements_in(_SWIZZLE_BYTES, dtype)
+    return {
+        "decode": [_tile(16, 64, 2 * k, 4, 4), _tile(16, 32, 2 * k, 4, 4)],
+        "small": [_tile(64, 64, k, 4, 4), _tile(64, 128, k, 4, 4)],
+        "large": [_tile(128, 128, k, 8, 3), _tile(128, 128, k, 4, 3), _tile(128, 256, k, 8, 3)],
+    }
+
+
+def _square(k: int) -> list[Tile]:
+    return [
+        _tma(128, 128, k, 4, 4),
+        _tma(128, 128, k, 8, 5),
+        _tma(128, 128, k, 4, 3, halves=1, resident=2),
+    ]
+
+
+def persistent(dtype: str) -> Candidates:
+    k = elements_in(_SWIZZLE_BYTES, dtype)
+    wide = [
+        _tma(128, 256, k, 8, 4, halves=1),
+        _tma(128, 256, k, 8, 3),
+        _tma(256, 128, k, 8, 4, halves=1),
+    ]
+    return {"large": _square(k) + wide}
+
+
+# A float32 output takes twice the staging memory, which leaves a wide tile three stages.
+PERSISTENT_TF32: Candidates = {
+    "large": [*_square(32), _tma(128, 256, 32, 8, 3, halves=1), _tma(256, 128, 32, 8, 3, halves=1)]
+}
+# Promoting FP8 sums takes a second accumulator, which leaves registers for smaller tiles only.
+PERSISTENT_PROMOTING: Candidates = {
+    "large": [
+        _tma(128, 128, 128, 8, 5),
+        _tma(128, 128, 128, 8, 4, flatten=0),
+        _tma(128, 128, 128, 8, 6, halves=1),
+        _tma(64, 256, 128, 8, 4),
+        _tma(256, 64, 128, 8, 4),
+        _tma(64, 128, 128, 4, 4, resident=2),
+        _tma(64, 128, 128, 4, 3, flatten=0, resident=3),
+        _tma(128, 128, 128, 8, 3, flatten=0, resident=2),
+    ]
+}
+_IEEE_BLOCKS = [
+    (64, 128, 32, 4),
+    (128, 64, 32, 4),
+    (64, 128, 64, 4),
+    (64, 256, 32, 8),
+    (32, 256, 32, 4),
+    (32, 128, 32, 2),
+    (64, 128, 16, 4),
+    (128, 128, 32, 8),
+]
+IEEE: Candidates = {
+    **tensor_cores("float32"),
+    "large": [_tile(*block, stages) for block in _IEEE_BLOCKS for stages in (2, 3, 4)],
+}
+INT4: Candidates = {
+    "decode": [_int4(16, 64, 4, 6), _int4(16, 32, 4, 4), _int4(16, 16, 2, 4), _int4(16, 32, 2, 6)],
+    "small": [_int4(32, 64, 4, 4), _int4(64, 64, 4, 4)],
+    "large": [_int4(128, 128, 8, 3), _int4(256, 128, 8, 3), _int4(128, 64, 4, 3)],
+}
+
+
+def candidates(spec: Any, shape_class: str) -> list[Tile]:
+    registry = importlib.import_module("gemmbench.backends.registry")
+    return list(registry.candidates(spec.name, shape_class))

@@ -2,16 +2,19 @@
 
 import functools
 import importlib.util
-from dataclasses import replace
 from typing import Any
 
 from gemmbench.backends import tiles
+from gemmbench.backends.backend import Backend, BuiltIn, Candidates, WriteReproducer, elements_in
 from gemmbench.backends.cuda.library import current_target
-from gemmbench.formats.numbers import FORMATS, FP8
-from gemmbench.kernels.kernel import Function, Kernel, kernel
+from gemmbench.backends.triton import candidates, reproducers
+from gemmbench.kernels.kernel import Function, kernel
 from gemmbench.model.measurement import Tile
-from gemmbench.model.spec import Spec
 from gemmbench.support.errors import Unsupported
+
+Modes = dict[str, object]
+_FP8 = "float8_e4m3fn"
+_FP8_ARCH = 89  # the first with FP8 tensor cores
 
 
 @functools.cache
@@ -32,48 +35,62 @@ def _tile(name: str, out: Any) -> Tile:
     return tiles.choose(name, current_target().arch, *out.shape)
 
 
-def _triton(name: str, function: Function, **declared: Any) -> Kernel:
-    made = kernel(name=name, uses="triton", devices="cuda", **declared)(function)
-    return replace(made, compiles_when_called=True)
+def _modes(precision: str | None = None, scaling: str = "", promote: bool = False) -> Modes:
+    """The kernels' constexpr switches. `promote` adds each step's FP8 sum to a float32 total."""
+    return {"PRECISION": precision, "SCALING": scaling, "PROMOTE": promote}
 
 
-def _modes(declared: dict[str, Any], input_precision: str | None) -> dict[str, Any]:
-    return {
-        "PRECISION": input_precision,
-        "SCALING": declared.get("scaling", ""),
-        "PROMOTE": declared["dtype"] == FP8 and not declared.get("fast_accumulation"),
-    }
+def _triton(
+    name: str,
+    function: Function,
+    tried: Candidates,
+    reproducer: WriteReproducer | None,
+    b_layout: str = "column",
+    **declared: Any,
+) -> BuiltIn:
+    made = kernel(name=name, uses="triton", devices="cuda", b_layout=b_layout, **declared)(function)
+    return BuiltIn.of(made, compiles_when_called=True, candidates=tried, reproducer=reproducer)
 
 
-def modes_of(spec: Spec) -> dict[str, Any]:
-    precision = spec.precision.replace("float32", "ieee") if spec.dtype == "float32" else None
-    return _modes(vars(spec), precision)
-
-
-def _portable(name: str, input_precision: str | None = None, **declared: Any) -> Kernel:
-    modes = _modes(declared, input_precision)
-    arch = 89 if declared["dtype"] == FP8 else 80
-
+def _portable(
+    name: str,
+    dtype: str,
+    modes: Modes,
+    tried: Candidates | None = None,
+    arch: int = 80,
+    **declared: Any,
+) -> BuiltIn:
     def run(a: Any, b: Any, *scales: Any, out: Any) -> None:
         _require(arch)
         from gemmbench.backends.triton.portable import launch_dense
 
         launch_dense(a, b, scales, out, _tile(name, out), **modes)
 
-    return _triton(name, run, **{"b_layout": "column", **declared})
+    tried = candidates.tensor_cores(dtype) if tried is None else tried
+    return _triton(name, run, tried, reproducers.portable(modes), dtype=dtype, **declared)
 
 
-def _tma(name: str, input_precision: str | None = None, **declared: Any) -> Kernel:
-    modes = _modes(declared, input_precision)
-
+def _tma(name: str, dtype: str, modes: Modes, tried: Candidates, **declared: Any) -> BuiltIn:
     def run(a: Any, b: Any, *scales: Any, out: Any) -> None:
         _require(90, tma=True)
         from gemmbench.backends.triton.tma import launch_persistent
 
         launch_persistent(a, b, scales, out, _tile(name, out), **modes)
 
-    row = 16 // FORMATS[declared["dtype"]].size  # TMA moves rows of 16 bytes
-    return _triton(name, run, b_layout="column", align=(1, row, row), contiguous=True, **declared)
+    row = elements_in(16, dtype)  # TMA moves rows of 16 bytes
+    declared |= {"dtype": dtype, "align": (1, row, row), "contiguous": True}
+    return _triton(name, run, tried, reproducers.persistent(modes), **declared)
+
+
+def _portable_fp8(name: str, scaling: str, *, fast: bool = False) -> BuiltIn:
+    modes = _modes(scaling=scaling, promote=not fast)
+    return _portable(name, _FP8, modes, arch=_FP8_ARCH, scaling=scaling, fast_accumulation=fast)
+
+
+def _tma_fp8(name: str, scaling: str, *, fast: bool = False) -> BuiltIn:
+    modes = _modes(scaling=scaling, promote=not fast)
+    tried = candidates.persistent(_FP8) if fast else candidates.PERSISTENT_PROMOTING
+    return _tma(name, _FP8, modes, tried, scaling=scaling, fast_accumulation=fast)
 
 
 def _pack(a: Any, codes: Any, scales: Any, zeros: Any) -> tuple[Any, ...]:
@@ -89,31 +106,41 @@ def _int4(*arguments: Any, out: Any) -> None:
     launch_int4(*arguments, out=out, tile=_tile("triton-int4", out))
 
 
-_FP8_FORMS: dict[str, dict[str, Any]] = {
-    f"fp8-{scaling}{'-fast' * fast}": {"dtype": FP8, "scaling": scaling, "fast_accumulation": fast}
-    for scaling in ("tensor", "row")
-    for fast in (False, True)
-}
+def _known(name: str, shape: str) -> BuiltIn:
+    """It claims float32, and leaves tl.dot at its default."""
+    made = _portable(name, "float32", _modes(), tried={}, shapes=shape)
+    return BuiltIn.of(made.declaring(expected_wrong=(shape,)))
+
 
 KERNELS = [
-    _portable("triton-ieee", "ieee", dtype="float32", b_layout="row"),
-    _portable("triton-tf32", "tf32", dtype="float32", precision="tf32"),
-    _portable("triton-tf32x3", "tf32x3", dtype="float32", precision="tf32x3"),
-    _portable("triton-bf16", dtype="bfloat16"),
-    _portable("triton-fp16", dtype="float16"),
-    *(_portable(f"triton-{form}", **declared) for form, declared in _FP8_FORMS.items()),
+    _portable("triton-ieee", "float32", _modes("ieee"), candidates.IEEE, b_layout="row"),
+    _portable("triton-tf32", "float32", _modes("tf32"), precision="tf32"),
+    _portable("triton-tf32x3", "float32", _modes("tf32x3"), precision="tf32x3"),
+    _portable("triton-bf16", "bfloat16", _modes()),
+    _portable("triton-fp16", "float16", _modes()),
+    _portable_fp8("triton-fp8-tensor", "tensor"),
+    _portable_fp8("triton-fp8-tensor-fast", "tensor", fast=True),
+    _portable_fp8("triton-fp8-row", "row"),
+    _portable_fp8("triton-fp8-row-fast", "row", fast=True),
     _triton(
         "triton-int4",
         _int4,
-        **{"dtype": "bfloat16", "weights": "int4", "b_layout": "column", "contiguous": True},
+        candidates.INT4,
+        reproducers.int4(),
+        dtype="bfloat16",
+        weights="int4",
+        contiguous=True,
         prepare=_pack,
     ),
-    _tma("triton-tma-tf32", "tf32", dtype="float32", precision="tf32"),
-    _tma("triton-tma-bf16", dtype="bfloat16"),
-    _tma("triton-tma-fp16", dtype="float16"),
-    *(_tma(f"triton-tma-{form}", **declared) for form, declared in _FP8_FORMS.items()),
-    # A known case: it claims float32, and leaves tl.dot at its default.
-    _portable("known-triton-default-dot", dtype="float32", shapes="1024x1024x1024").declaring(
-        expected_wrong=("1024x1024x1024",)
+    _tma(
+        "triton-tma-tf32", "float32", _modes("tf32"), candidates.PERSISTENT_TF32, precision="tf32"
     ),
+    _tma("triton-tma-bf16", "bfloat16", _modes(), candidates.persistent("bfloat16")),
+    _tma("triton-tma-fp16", "float16", _modes(), candidates.persistent("float16")),
+    _tma_fp8("triton-tma-fp8-tensor", "tensor"),
+    _tma_fp8("triton-tma-fp8-tensor-fast", "tensor", fast=True),
+    _tma_fp8("triton-tma-fp8-row", "row"),
+    _tma_fp8("triton-tma-fp8-row-fast", "row", fast=True),
+    _known("known-triton-default-dot", "1024x1024x1024"),
 ]
+BACKEND = Backend(KERNELS, place=3)

@@ -1,15 +1,16 @@
 """The folder to attach to an upstream report."""
 
 import math
-import re
 import shlex
 import shutil
 import string
 import subprocess
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from gemmbench.backends import tiles
-from gemmbench.backends.standalone import Standalone, standalone
+from gemmbench.backends import registry, tiles
+from gemmbench.backends.backend import Reproducer
 from gemmbench.model.measurement import Case
 from gemmbench.report import markdown, words
 from gemmbench.stacks import git
@@ -27,6 +28,7 @@ from gemmbench.workflows.bisect.result import Result
 from gemmbench.workflows.context import Context
 
 _MARKER = ".gemmbench-report"  # lists the files that a report put there
+_ANY_TIME_SECONDS = 1.0  # any limit makes the script time the call
 _INPUTS = (
     "`inputs.pt` holds the inputs {}, their float64 product as `expected`, and the error allowed "
     "to each element as `budget`."
@@ -96,10 +98,13 @@ def _reproduction(folder: Path, result: Result, context: Context, options: Optio
     followed, case = Followed(closing.rows[0], result.kind), closing.case_of(closing.rows[0])
     sides = [closing.new, closing.old][:: 1 if result.kind in ("broke", "slower") else -1]
     gpu = find_gpu() if options.device == "cuda" else None
-    script, tile = None, {}
+    script, tile, why_no_script = None, {}, ""
     if not options.kernels_file:
         tile = tiles.choose(case.spec.name, gpu.arch, *case.problem.shape[:2]) if gpu else {}
-        script = standalone(case.spec, tile, _build(case, sides[0]))
+        try:
+            script = registry.reproducer(case.spec.name, tile, _target(sides[0]))
+        except Unsupported as reason:
+            why_no_script = markdown.escape(f"There is no standalone script: {reason}.")
     with Runner(sides[0].stack, options) as runner:
         saved = runner.export(
             case._replace(tile=tile or None),  # the script's, whatever shape shows the fault
@@ -112,48 +117,60 @@ def _reproduction(folder: Path, result: Result, context: Context, options: Optio
     parts = [_INPUTS.format(saved.about or f"at {case.problem}")] if has_inputs else []
     if hidden := saved.hidden:
         parts.append("One call on them does not show the fault. The command below does.")
+    if why_no_script:
+        parts.append(why_no_script)
     if script is None or hidden or not has_inputs:
         if options.kernels_file:
             shutil.copyfile(options.kernels_file, folder / "kernels.py")
             parts.append("`kernels.py` is a copy of the kernels file.")
         return [*parts, markdown.block(_command(result, context, options, case), "sh")]
-    # The script has a clock of its own, so its limit comes from what it reads on each side.
-    write_script(
-        folder, script, *((None, 1.0) if followed.of_speed else (followed.error_limit, None))
-    )
-    outputs = [_run_script(folder, case, side, options) for side in sides]
-    times = [float(found[1]) for text in outputs if (found := re.search(r"(\S+) us a call", text))]
+    if followed.of_speed:
+        write_script(folder, script, error_limit=None, seconds_limit=_ANY_TIME_SECONDS)
+    else:
+        write_script(folder, script, error_limit=followed.error_limit, seconds_limit=None)
+    runs = [_run_script(folder, case, side, options) for side in sides]
+    # The script has a clock of its own, so its limit lies between what it reads on each side.
+    times = [run.seconds for run in runs if run.seconds]
     if len(times) == len(sides):
-        write_script(folder, script, None, math.sqrt(math.prod(times)) / 1e6)
-        outputs = [_run_script(folder, case, side, options) for side in sides]
-    needs = " It builds against `CUTLASS_DIR`, or a CUTLASS folder given as its argument."
-    parts.append(
-        f"`python reproduce.py` needs no gemmbench.{needs * ('cutlass' in case.spec.uses)}"
-    )
-    for side, text in zip(sides, outputs, strict=True):
-        parts += [f"On {markdown.code(side.name)} it printed:", markdown.block(text[-1000:])]
+        write_script(folder, script, error_limit=None, seconds_limit=math.sqrt(math.prod(times)))
+        runs = [_run_script(folder, case, side, options) for side in sides]
+    parts.append(f"`python reproduce.py` needs no gemmbench. {script.usage}".strip())
+    for side, run in zip(sides, runs, strict=True):
+        parts += [f"On {markdown.code(side.name)} it printed:", markdown.block(run.output[-1000:])]
     return parts
 
 
 def write_script(
-    folder: Path, script: Standalone, error_limit: float | None, seconds_limit: float | None
+    folder: Path, script: Reproducer, error_limit: float | None, seconds_limit: float | None
 ) -> None:
-    template = string.Template(Path(__file__).with_name("reproduce.py.in").read_text())
-    limits = {"error_limit": error_limit, "seconds_limit": seconds_limit}
-    text = template.substitute(code=script.code, **{k: v and f"{v:.3g}" for k, v in limits.items()})
+    template = Path(__file__).with_name("reproduce.py.in").read_text(encoding="utf-8")
+    text = string.Template(template).substitute(
+        code=script.code,
+        error_limit=error_limit and f"{error_limit:.3g}",
+        seconds_limit=seconds_limit and f"{seconds_limit:.3g}",
+    )
     for name, content in {"reproduce.py": text, **script.files}.items():
         write_text(folder / name, content)
 
 
-def _build(case: Case, side: Loaded) -> Build | None:
+def _target(side: Loaded) -> Target | None:
     gpu = find_gpu()
+    return Target(gpu.arch, side.stack.cutlass) if gpu else None
+
+
+def _build(case: Case, side: Loaded) -> Build | None:
     try:
-        return precompile.build_of(case, Target(gpu.arch, side.stack.cutlass)) if gpu else None
+        return precompile.build_of(case, target) if (target := _target(side)) else None
     except Unsupported:
         return None
 
 
-def _run_script(folder: Path, case: Case, side: Loaded, options: Options) -> str:
+class _ScriptRun(NamedTuple):
+    output: str
+    seconds: float | None = None  # of one call, if the script timed it
+
+
+def _run_script(folder: Path, case: Case, side: Loaded, options: Options) -> _ScriptRun:
     """With the library that was measured, which spares compiling it again."""
     build = _build(case, side)
     library = [str(found)] if build and (found := build.cached()) else []
@@ -161,10 +178,14 @@ def _run_script(folder: Path, case: Case, side: Loaded, options: Options) -> str
     variables["PYTHONPATH"] = ":".join([*side.stack.paths, variables["PYTHONPATH"]])
     command = [side.stack.python, str(folder / "reproduce.py"), *library]
     limit = COMPILE_LIMIT_SECONDS if build and not library else 120 + 25 * options.timeout
-    try:
-        return run_tethered(command, limit, env=variables).stdout.replace(f"{folder}/", "")
-    except subprocess.TimeoutExpired:
-        return f"Nothing: it hung for {limit:g} s."
+    with tempfile.TemporaryDirectory() as scratch:
+        timing = Path(scratch, "seconds")
+        try:
+            done = run_tethered(command, limit, env=variables | {"SAVE_SECONDS_TO": str(timing)})
+        except subprocess.TimeoutExpired:
+            return _ScriptRun(f"Nothing: it hung for {limit:g} s.")
+        seconds = float(timing.read_text()) if timing.exists() else None
+    return _ScriptRun(done.stdout.replace(f"{folder}/", ""), seconds)
 
 
 def _command(result: Result, context: Context, options: Options, case: Case) -> str:
