@@ -1,13 +1,13 @@
 """Turning parsed arguments into a request, refusing bad ones before any work starts."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any
 
 from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.stack import choose_device
 from gemmbench.support.errors import UsageError
+from gemmbench.support.files import require_writable
 from gemmbench.support.progress import plain, say
 from gemmbench.worker.client import DEFAULT_TIMEOUT
 from gemmbench.workflows.request import Request
@@ -22,12 +22,8 @@ def request_of(arguments: argparse.Namespace) -> Request:
     if kernels and not kernels.is_file():
         raise UsageError(f"--kernels: there is no file {kernels}.{suggest_file(kernels)}")
     json: Path | None = given.get("json")
-    if json and json.is_dir():
-        raise UsageError(f"--json: {json} is a folder.")
-    if json and not json.exists():
-        nearest = next(folder for folder in json.absolute().parents if folder.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise UsageError(f"--json: {json} cannot be written.")
+    if json:
+        require_writable(json, "--json")
     points = [text for group in given.get("point") or () for text in group.split(",")]
     device = "cuda" if arguments.command in _GPU_COMMANDS else given.get("device")
     workload = _workload(given, device)

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import MEASURING, add_command
+from gemmbench.cli.options import EXIT_CODES, MEASURING, add_command
+from gemmbench.support.files import require_writable, write_json, write_output
 
 if TYPE_CHECKING:
     from gemmbench.workflows.request import Request
@@ -95,25 +96,60 @@ def add_commands(commands: Any) -> None:
 
 
 def _check(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report import check as report
     from gemmbench.workflows.check import check
 
-    return check(request, huge=arguments.huge)
+    result = check(request, huge=arguments.huge)
+    print(report.for_terminal(result))
+    if request.json:
+        write_json(request.json, report.as_json(result))
+    return EXIT_CODES[result.verdict]
 
 
 def _compare(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.workflows.compare import compare
+    from gemmbench.report import comparison as report
+    from gemmbench.workflows.compare import compare, sides_of
+    from gemmbench.workflows.context import context_of
 
-    return compare(
-        request,
-        arguments.old,
-        arguments.new,
-        requirements=arguments.requirements,
+    if arguments.markdown:
+        require_writable(arguments.markdown, "--markdown")
+    context = context_of(request)
+    old, new = sides_of(context, arguments.old, arguments.new, arguments.requirements)
+    result = compare(
+        context,
+        old,
+        new,
         threshold=arguments.threshold,
-        comment=arguments.markdown,
+        on_start=lambda *started: print(report.opening(*started), end="\n\n", flush=True),
     )
+    print(report.for_terminal(result, request.counts))
+    if request.json:
+        write_json(request.json, report.as_json(result, request.counts))
+    if arguments.markdown:
+        write_output(arguments.markdown, report.as_markdown(result, request.counts))
+    return EXIT_CODES[result.verdict[0]]
 
 
 def _bisect(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report import bisect as report
+    from gemmbench.workflows.bisect import evidence
     from gemmbench.workflows.bisect.command import bisect
+    from gemmbench.workflows.context import context_of
 
-    return bisect(request, arguments.old, arguments.new, arguments.output, arguments.threshold)
+    evidence.require_replaceable(arguments.output)
+    context = context_of(request)
+    result = bisect(
+        context,
+        context.catalog.point(arguments.old),
+        context.catalog.point(arguments.new),
+        threshold=arguments.threshold,
+        on_start=lambda row, changes: print(report.opening(row, changes), flush=True),
+    )
+    print(report.for_terminal(result))
+    if request.json:
+        write_json(request.json, report.as_json(result))
+    if isinstance(result, report.NoSearch) or not result.confirmed:
+        return EXIT_CODES["inconclusive"]
+    evidence.write(arguments.output, result, context, result.options)
+    print(f"To report it upstream, attach {arguments.output}/")
+    return 0 if result.found else EXIT_CODES["inconclusive"]

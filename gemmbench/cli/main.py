@@ -24,10 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Unavailable, BrokenStack) as error:
         report: Path | None = getattr(arguments, "json", None)
         if report and arguments.command == "check":
-            write_json(
-                report,
-                {"schema": 1, "verdict": "inconclusive", "reason": str(error), "results": []},
-            )
+            from gemmbench.report.check import not_started_json
+
+            write_json(report, not_started_json(str(error)))
         return _stop(f"nothing could be measured: {error}", 3)
     except BrokenPipeError:
         sys.stdout = None  # the reader left, so there is nothing to flush at exit

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gemmbench.workflows.request import Request
 
 Run = Callable[[argparse.Namespace, "Request"], int]
+EXIT_CODES = {"pass": 0, "safe": 0, "fail": 1, "regressed": 1, "inconclusive": 3}  # by verdict
 RANGE = "a range such as cutlass-3.5.1..cutlass-4.2.0, a release, a line, or several with commas"
 
 

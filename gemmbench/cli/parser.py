@@ -13,12 +13,12 @@ _GROUPS = (history, judging, setting_up, tuning)
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """`--shapes 1x2x3 4x5x6` is a list, but a range after it is still the range."""
-    spread: list[str] = []
+    expanded: list[str] = []
     for word in words:
-        if spread[-2:-1] == ["--shapes"] and re.match(r"[0-9]+[xX×]", word):
-            spread.append("--shapes")
-        spread.append(word)
-    return _make_parser().parse_args(spread)
+        if expanded[-2:-1] == ["--shapes"] and re.match(r"[0-9]+[xX×]", word):
+            expanded.append("--shapes")
+        expanded.append(word)
+    return _make_parser().parse_args(expanded)
 
 
 def _make_parser() -> argparse.ArgumentParser:

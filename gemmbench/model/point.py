@@ -25,6 +25,11 @@ class Point:
         return self.commit[:_SHORT_HASH] or ".".join(map(str, self.version))
 
     @property
+    def full_name(self) -> str:
+        """A commit's whole hash, or a release's name."""
+        return self.commit or str(self)
+
+    @property
     def hash(self) -> str:
         """A release's is from its name alone, so that a new one never moves a stored result."""
         return self.commit or hashlib.sha1(str(self).encode()).hexdigest()

@@ -1,16 +1,16 @@
 """A comparison for the terminal, for a pull request, and as JSON."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from gemmbench.model.measurement import Observed
+from gemmbench.model.measurement import Case, Observed
 from gemmbench.model.problem import Problem
 from gemmbench.report import markdown, terminal, words
 from gemmbench.stacks.differences import Differences, Loaded
 from gemmbench.support.progress import plain
 from gemmbench.verdicts.accuracy import error_grew
-from gemmbench.verdicts.compare import Row, totals_of
-from gemmbench.workflows.comparing import Comparison
+from gemmbench.verdicts.compare import Row, Verdict, totals_of, verdict_of
 
 Counts = Mapping[Problem, int]
 _HEADER = ("kernel", "problem", "accuracy", "error", "speed", "time", "new/old", "interval")
@@ -18,6 +18,29 @@ _QUIET_ROWS = 40  # beyond this many rows, those in which nothing changed are on
 _COMMENT_ROWS, _COMMENT_SENTENCES = 60, 25  # GitHub refuses a comment over 65,536 characters
 _SENTENCE_CHARACTERS = 700
 _NOTHING_DIFFERS = "Nothing differs between the two stacks."
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Loaded
+    new: Loaded
+    differences: Differences
+    rows: list[Row]  # worst first
+    cases: dict[tuple[str, str], Case]
+
+    @property
+    def verdict(self) -> tuple[Verdict, str]:
+        """With its reason."""
+        return verdict_of(self.rows)
+
+    def case_of(self, row: Row) -> Case:
+        return self.cases[row.new.kernel, row.new.problem]
+
+
+class NotCompared(NamedTuple):
+    """A side could not be had, or did not start."""
+
+    verdict: tuple[Verdict, str]
 
 
 def opening(old: Loaded, new: Loaded, found: Differences) -> str:
@@ -29,7 +52,9 @@ def opening(old: Loaded, new: Loaded, found: Differences) -> str:
     return plain("\n".join(parts))
 
 
-def for_terminal(result: Comparison, counts: Counts) -> str:
+def for_terminal(result: Comparison | NotCompared, counts: Counts) -> str:
+    if isinstance(result, NotCompared):
+        return plain(": ".join(result.verdict))
     shown = _shown(result.rows)
     parts = [terminal.table([_HEADER, *map(_cells, shown)])] if shown else []
     for lines in (_asides(result.rows, shown), _totals(result.rows, counts)):
@@ -39,8 +64,11 @@ def for_terminal(result: Comparison, counts: Counts) -> str:
     return plain("\n\n".join([*parts, ": ".join(result.verdict)]))
 
 
-def as_markdown(result: Comparison, counts: Counts) -> str:
-    (verdict, reason), old, new = result.verdict, result.old, result.new
+def as_markdown(result: Comparison | NotCompared, counts: Counts) -> str:
+    verdict, reason = result.verdict
+    if isinstance(result, NotCompared):
+        return f"## gemmbench: {verdict}\n\n{markdown.escape(reason)}\n"
+    old, new = result.old, result.new
     listed = [[name, *pair] for name, pair in result.differences.listed.items()]
     shown, found = _shown(result.rows)[:_COMMENT_ROWS], sentences(result.rows)
     if (rest := len(found) - _COMMENT_SENTENCES) > 0:
@@ -60,12 +88,16 @@ def as_markdown(result: Comparison, counts: Counts) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def as_json(result: Comparison, counts: Counts) -> dict[str, Any]:
+def as_json(result: Comparison | NotCompared, counts: Counts) -> dict[str, Any]:
     verdict, reason = result.verdict
-    sides = {"old": result.old, "new": result.new}
+    if isinstance(result, NotCompared):
+        return {"schema": 1, "verdict": verdict, "reason": reason, "results": []}
     return {
-        **{"schema": 1, "verdict": verdict, "reason": reason},
-        **{key: {"name": side.name, "stack": side.record} for key, side in sides.items()},
+        "schema": 1,
+        "verdict": verdict,
+        "reason": reason,
+        "old": {"name": result.old.name, "stack": result.old.record},
+        "new": {"name": result.new.name, "stack": result.new.record},
         "differences": {name: list(pair) for name, pair in result.differences.listed.items()},
         "warnings": result.differences.warnings,
         "totals": [total._asdict() for total in totals_of(result.rows, counts)],
@@ -80,13 +112,20 @@ def row_json(row: Row) -> dict[str, Any]:
 
     ratio, (old, new) = row.speed.ratio, row.seconds or (None, None)
     return {
-        **{"kernel": row.new.kernel, "shape": list(row.new.shape), "problem": row.new.problem},
-        **{"speed": row.speed.change, "accuracy": row.accuracy.change},
+        "kernel": row.new.kernel,
+        "shape": list(row.new.shape),
+        "problem": row.new.problem,
+        "speed": row.speed.change,
+        "accuracy": row.accuracy.change,
         "reason": row.accuracy.reason or row.speed.reason,
         "wrong": row.new.wrong,
-        **{"ratio": ratio and ratio.value, "interval": ratio and [ratio.low, ratio.high]},
-        **{"threshold": row.speed.threshold, "runs": [run.ratio.value for run in row.runs]},
-        **{"notes": row.notes, "old": side(row.old, old), "new": side(row.new, new)},
+        "ratio": ratio and ratio.value,
+        "interval": ratio and [ratio.low, ratio.high],
+        "threshold": row.speed.threshold,
+        "runs": [run.ratio.value for run in row.runs],
+        "notes": row.notes,
+        "old": side(row.old, old),
+        "new": side(row.new, new),
     }
 
 

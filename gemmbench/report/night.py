@@ -95,9 +95,13 @@ def as_markdown(night: Night) -> str:
 
 def as_json(night: Night) -> dict[str, Any]:
     return {
-        **{"schema": 1, "verdict": night.verdict, "measured": list(map(str, night.measured))},
+        "schema": 1,
+        "verdict": night.verdict,
+        "measured": list(map(str, night.measured)),
         "not_measured": {str(point): reason for point, reason in night.not_measured.items()},
-        **{"postponed": night.postponed, "doubts": night.doubts, "notes": night.notes},
+        "postponed": night.postponed,
+        "doubts": night.doubts,
+        "notes": night.notes,
         "alarms": [asdict(alarm) for state in STATES for alarm in night.alarms_in(state)],
     }
 

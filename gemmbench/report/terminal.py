@@ -76,16 +76,12 @@ def check_report(measurements: Sequence[Measurement]) -> str:
 
 
 def _unprobed_notes(ran: Sequence[Measurement]) -> list[str]:
-    """One note for the probes that the same kernels miss for the same reason."""
+    """Each note once, with the kernels that have it."""
     kernels: dict[str, list[str]] = {}
     for m in ran:
         for note in m.not_probed:
             kernels.setdefault(note, []).append(m.kernel)
-    probes: dict[str, list[str]] = {}
-    for note, missing in kernels.items():
-        probe, _, reason = note.partition(": ")
-        probes.setdefault(f"{reason} ({names(missing)})", []).append(probe)
-    return [f"Not probed for {', '.join(missed)}: {why}" for why, missed in probes.items()]
+    return [f"Not probed for {note} ({names(missing)})" for note, missing in kernels.items()]
 
 
 def _check_row(m: Measurement) -> list[str]:

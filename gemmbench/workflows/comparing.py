@@ -1,16 +1,16 @@
 """Comparing two stacks, from starting their workers to the verdict. `bisect` uses it too."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from gemmbench.model.measurement import Case
 from gemmbench.model.spec import Spec
+from gemmbench.report.comparison import Comparison
 from gemmbench.stacks import lines
 from gemmbench.stacks.differences import Differences, Loaded, differences
 from gemmbench.stacks.stack import Stack, choose_device
 from gemmbench.support.errors import BrokenStack, UsageError
 from gemmbench.support.progress import say
-from gemmbench.verdicts.compare import Row, row_of, verdict_of, worst_first
+from gemmbench.verdicts.compare import Row, row_of, worst_first
 from gemmbench.verdicts.speed import SpeedThreshold
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
@@ -19,6 +19,8 @@ from gemmbench.workflows.paired import PairedWorkers
 from gemmbench.workflows.request import require_device
 
 Named = tuple[str, Stack]
+# Called once both workers have started, which is long before the verdict.
+OnStart = Callable[[Loaded, Loaded, Differences], None]
 
 
 class DoesNotImport(UsageError):
@@ -27,22 +29,6 @@ class DoesNotImport(UsageError):
     def __init__(self, message: str, *, on_new: bool) -> None:
         super().__init__(message)
         self.on_new = on_new
-
-
-@dataclass(frozen=True)
-class Comparison:
-    old: Loaded
-    new: Loaded
-    differences: Differences
-    rows: list[Row]  # worst first
-    cases: dict[tuple[str, str], Case]
-
-    @property
-    def verdict(self) -> tuple[str, str]:
-        return verdict_of(self.rows)
-
-    def case_of(self, row: Row) -> Case:
-        return self.cases[row.new.kernel, row.new.problem]
 
 
 def options_for(context: Context, *stacks: Stack) -> Options:
@@ -58,33 +44,33 @@ def compare_stacks(
     *,
     threshold: float | None = None,
     cases: Sequence[Case] = (),
-    on_start: Callable[[Loaded, Loaded, Differences], None] | None = None,
+    on_start: OnStart | None = None,
     timed_if: Callable[[list[Row]], bool] = lambda rows: True,
 ) -> Comparison:
     options = options_for(context, *(stack for _, stack in sides))
     with Runner(sides[0][1], options) as old, Runner(sides[1][1], options) as new:
-        first, second = _loaded({sides[0][0]: old}, {sides[1][0]: new})
+        first, second = _loaded((sides[0][0], old), (sides[1][0], new))
         found = differences(first, second)
         if on_start:
             on_start(first, second, found)
         specs = list({spec.name: spec for spec in (*old.specs, *new.specs)}.values())
         cases = cases or _affected(context, specs, options, found.changed)
-        duel = PairedWorkers(old, new)
-        bouts = duel.judge(cases)
-        standard = SpeedThreshold.of(options.device, threshold, sum(b.can_be_timed for b in bouts))
+        workers = PairedWorkers(old, new)
+        paired = workers.judge(cases)
+        limit = SpeedThreshold.of(options.device, threshold, sum(p.can_be_timed for p in paired))
 
         def rows() -> list[Row]:
-            return [row_of(b.old, b.new, b.runs, standard, found.changed) for b in bouts]
+            return [row_of(p.old, p.new, p.runs, limit, found.changed) for p in paired]
 
         if timed_if(rows()):
-            duel.time(bouts, standard)
+            workers.time(paired, limit)
     named = {(case.spec.name, str(case.problem)): case for case in cases}
     return Comparison(first, second, found, sorted(rows(), key=worst_first), named)
 
 
-def _loaded(*sides: dict[str, Runner]) -> list[Loaded]:
+def _loaded(*sides: tuple[str, Runner]) -> list[Loaded]:
     loaded, failures = [], {}
-    for index, ((name, runner),) in enumerate(side.items() for side in sides):
+    for index, (name, runner) in enumerate(sides):
         try:
             loaded.append(Loaded(name, runner.stack, runner.loaded, runner.introduction))
         except UsageError as error:

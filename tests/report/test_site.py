@@ -118,7 +118,7 @@ def test_a_fault_in_a_kernel_that_was_renamed_is_closed_and_holds_no_pin_back(tm
     history = [record(5), record(6, **WRONG), record(7, kernel="renamed")]
     page = publish(tmp_path, *history)
     assert findings(tmp_path)[0]["open"] and "<strong>cutlass-3.5.0</strong> is the newest" in page
-    page = publish(tmp_path, *history, roster=TrackedCases({"renamed"}, {"128x128x128"}))
+    page = publish(tmp_path, *history, tracked_cases=TrackedCases({"renamed"}, {"128x128x128"}))
     (finding,) = findings(tmp_path)
     assert (finding["open"], finding["fixed_in"]) == (False, None)
     assert "No longer tracked." in page and "Not fixed" not in page
@@ -131,7 +131,7 @@ def test_a_shape_that_was_dropped_before_the_fix_does_not_keep_a_fault_open(
 ):
     dropped = [record(n, problem="1x1x1", **WRONG) for n in range(6, last + 1)]
     history = [record(5), record(6, **WRONG), record(7), record(8), *dropped]
-    publish(tmp_path, *history, roster=TrackedCases({"gemm"}, {"128x128x128"}))
+    publish(tmp_path, *history, tracked_cases=TrackedCases({"gemm"}, {"128x128x128"}))
     assert [(f["open"], f["fixed_in"]) for f in findings(tmp_path)] == [(False, fixed_in)]
 
 

@@ -2,8 +2,8 @@ from gemmbench.model.measurement import Measurement
 from gemmbench.report.terminal import check_report
 
 
-def test_probes_that_the_same_kernels_miss_for_one_reason_share_a_note():
-    own = ["edges: runs only on its own shapes", "many tiles: runs only on its own shapes"]
+def test_kernels_that_miss_the_same_probes_share_a_note():
+    own = ["edges, many tiles: runs only on its own shapes"]
     rows = [
         Measurement(kernel="one", problem="8x8x8", not_probed=own),
         Measurement(kernel="two", problem="8x8x8", not_probed=[*own, "layouts: why: not"]),

@@ -32,12 +32,12 @@ def write_site(
     folder: Path,
     history: History,
     add_explorer: Callable[[Path], bool],
-    roster: TrackedCases | None = None,
+    tracked_cases: TrackedCases | None = None,
     abandoned: Container[str] = (),
 ) -> None:
     """Builds beside the old site, and then replaces only the files that make up a site."""
     require_replaceable(folder)
-    curves = curves_of(history.records, roster, abandoned)
+    curves = curves_of(history.records, tracked_cases, abandoned)
     changes = sorted((change for curve in curves for change in changes_of(curve)), key=severity)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()

@@ -41,7 +41,7 @@ def bisect_command(change: Change) -> str | None:
     command += [f"-k{only}"] if only.startswith("-") else ["-k", only]
     command += ["--shapes", m.problem]
     on_gpu = "gpu" in m.stack or "driver" in change.curve.stack or m.timer in ("graph", "events")
-    line = lines.find(change.curve.line.removesuffix("@"))
+    line = lines.find(change.curve.line)
     if not on_gpu and not (line and line.device == "cpu"):
         command += ["--device", "cpu"]
     return shlex.join(command)

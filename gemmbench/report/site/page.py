@@ -43,8 +43,13 @@ def render(
         lstrip_blocks=True,
     )
     templates.globals |= {
-        **{"words": words, "links": links, "evidence": evidence, "plots": plots},
-        **{"signs": SIGNS, "section_id": _section_id, "source": _source},
+        "words": words,
+        "links": links,
+        "evidence": evidence,
+        "plots": plots,
+        "signs": SIGNS,
+        "section_id": _section_id,
+        "source": _source,
         "has_other_stacks": lambda curve: stacks[curve.machine, curve.line] > 1,
     }
     page = templates.get_template("index.html").render(

@@ -61,7 +61,7 @@ def tradeoff(curves: list[Curve]) -> list[dict[str, Any]]:
     rows: dict[str, list[dict[str, Any]]] = {}
     for (problem, kernel), (point, m) in sorted(newest.items()):
         if m.status == "pass" and m.error and (speed := m.tflops):
-            row = {"kernel": kernel, "point": point, "claim": _short_claim(m.claim)}
+            row = {"kernel": kernel, "point": point, "claim": m.claim or "unstated"}
             rows.setdefault(problem, []).append(
                 row | {"error": m.error, "tflops": float(f"{speed:.4g}")}
             )
@@ -83,10 +83,6 @@ def _usual_first(problems: dict[str, Any]) -> list[str]:
         return problem.distribution != "normal", -problem.shape.flops
 
     return sorted(problems, key=order)
-
-
-def _short_claim(claim: str) -> str:
-    return claim.replace("float8_e4m3fn", "fp8") or "unstated"
 
 
 def _logarithm(value: float | None) -> int | str | None:

@@ -13,6 +13,7 @@ from gemmbench.backends import registry, tiles
 from gemmbench.backends.backend import Reproducer
 from gemmbench.model.measurement import Case
 from gemmbench.report import markdown, words
+from gemmbench.report.bisect import Bisection
 from gemmbench.stacks import git
 from gemmbench.stacks.builds import COMPILE_LIMIT_SECONDS, Build, Target
 from gemmbench.stacks.differences import Loaded
@@ -24,7 +25,6 @@ from gemmbench.verdicts.followed import Followed
 from gemmbench.worker import precompile
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
-from gemmbench.workflows.bisect.result import Result
 from gemmbench.workflows.context import Context
 
 _MARKER = ".gemmbench-report"  # lists the files that a report put there
@@ -45,7 +45,7 @@ def require_replaceable(folder: Path) -> None:
     require_writable(folder / _MARKER, "-o")
 
 
-def write(folder: Path, result: Result, context: Context, options: Options) -> None:
+def write(folder: Path, result: Bisection, context: Context, options: Options) -> None:
     folder = folder.resolve()
     _clear(folder)
     theirs = {path.name for path in folder.iterdir()}
@@ -70,7 +70,7 @@ def _clear(folder: Path) -> None:
             path.unlink()
 
 
-def _account(result: Result, reproduction: list[str]) -> str:
+def _account(result: Bisection, reproduction: list[str]) -> str:
     row, sides = result.closing.rows[0], (result.closing.old, result.closing.new)
     figures = [
         ["", *(side.name for side in sides)],
@@ -93,7 +93,7 @@ def _account(result: Result, reproduction: list[str]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _reproduction(folder: Path, result: Result, context: Context, options: Options) -> list[str]:
+def _reproduction(folder: Path, result: Bisection, context: Context, options: Options) -> list[str]:
     closing = result.closing
     followed, case = Followed(closing.rows[0], result.kind), closing.case_of(closing.rows[0])
     sides = [closing.new, closing.old][:: 1 if result.kind in ("broke", "slower") else -1]
@@ -188,7 +188,7 @@ def _run_script(folder: Path, case: Case, side: Loaded, options: Options) -> _Sc
     return _ScriptRun(done.stdout.replace(f"{folder}/", ""), seconds)
 
 
-def _command(result: Result, context: Context, options: Options, case: Case) -> str:
+def _command(result: Bisection, context: Context, options: Options, case: Case) -> str:
     boundary, request = result.boundary, context.request
     ends = boundary.through[0][1:] if boundary.through else (boundary.before, boundary.after)
     named = [point.line + point.commit if point.commit else str(point) for point in ends]

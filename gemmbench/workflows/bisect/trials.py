@@ -93,20 +93,20 @@ class Trials:
         return Observed.from_json(vars(seen) | vars(probes)) if probes.wrong else seen
 
     def _timed(self, stack: Stack) -> Tried:
-        standard, ratios = SpeedThreshold.of(self.options.device, self.threshold, 1), []
+        limit, ratios = SpeedThreshold.of(self.options.device, self.threshold, 1), []
         for _ in range(_TIMING_RUNS):
             with Runner(self.first_end, self.options) as old, Runner(stack, self.options) as new:
                 if not (seen := self._judged(new)).as_intended:
                     return Tried("unknown", _account(seen))
-                bout = PairedWorkers(old, new).time_once(self.case, standard)
-            if not bout.runs:
-                return Tried("unknown", bout.new.reason or bout.old.reason)
-            ratios.append(bout.runs[0].ratio)
+                paired = PairedWorkers(old, new).time_once(self.case, limit)
+            if not paired.runs:
+                return Tried("unknown", paired.new.reason or paired.old.reason)
+            ratios.append(paired.runs[0].ratio)
             if (mark := self.followed.mark_ratio(ratios[-1])) != "unknown":
                 return Tried(mark, f"{ratios[-1].value:.3g}× the first end's time")
         middle = statistics.median(ratio.value for ratio in ratios)
         mark = self.followed.mark_ratio(Estimate(middle, middle, middle))
-        return Tried(mark, f"about {middle:.3g}× the first end's time")
+        return Tried(mark, f"apaired {middle:.3g}× the first end's time")
 
 
 def _account(seen: Observed) -> str:

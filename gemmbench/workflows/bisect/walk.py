@@ -19,14 +19,14 @@ _MOST_RESTARTS = 4
 
 
 @dataclass(frozen=True)
-class Boundary:
-    """Its two ends, older first. They are neighbours, unless some points could not tell."""
+class Bracket:
+    """The points of a route on each side of a change, older first."""
 
     route: Route
     before: Point
     after: Point
     backwards: bool  # it lies on the first end's own branch, so the change is the opposite one
-    hidden: list[Point]
+    hidden: list[Point]  # those between the two, which could not tell
     # Each submodule that was entered, with the pair of commits that moved it.
     through: list[tuple[str, Point, Point]] = field(default_factory=list)
 
@@ -38,11 +38,11 @@ class Walk:
     flaky: bool = False
     tried: dict[str, str] = field(default_factory=dict)  # each point's account, by hash
 
-    def find(self, route: Route) -> Boundary:
-        found = self._boundary(route)
+    def find(self, route: Route) -> Bracket:
+        found = self._bracket(route)
         return found if found.hidden else self._inside_submodule(self._inside_merge(found))
 
-    def _boundary(self, route: Route) -> Boundary:
+    def _bracket(self, route: Route) -> Bracket:
         points = route.points
         ends: dict[int, Mark] = {0: "good", len(points) - 1: "bad"}
         stored = self.journal.marks
@@ -61,7 +61,7 @@ class Walk:
         good, bad = search.bracket(marks)
         backwards = bad <= route.turn
         before, after = (points[bad], points[good]) if backwards else (points[good], points[bad])
-        return Boundary(route, before, after, backwards, points[good + 1 : bad])
+        return Bracket(route, before, after, backwards, points[good + 1 : bad])
 
     def _narrow(self, route: Route, marks: dict[int, Mark]) -> None:
         started: set[int] = set()
@@ -112,7 +112,7 @@ class Walk:
         say(plain(f"Point {len(self.tried)}{progress}, {point}: {stepped}{account}"))
         return mark
 
-    def _inside_merge(self, found: Boundary) -> Boundary:
+    def _inside_merge(self, found: Bracket) -> Bracket:
         route, (repository, before) = found.route, (found.route.repository, found.before)
         parents = repository.parents(found.after) if repository else []
         changed: Mark = "good" if found.backwards else "bad"
@@ -122,13 +122,13 @@ class Walk:
             if (self.journal.marks.get(parent.hash) or self._try(route, parent)) == changed:
                 say(f"{found.after} is a merge, so the search goes on in what it merged.")
                 ends = (parent, before) if found.backwards else (before, parent)
-                inner = self._boundary(route.along(*ends))
+                inner = self._bracket(route.along(*ends))
                 # The other way round, it would name a change that the merge did not bring.
                 if inner.backwards == found.backwards and not inner.hidden:
                     return self._inside_merge(inner)
         return found
 
-    def _inside_submodule(self, found: Boundary) -> Boundary:
+    def _inside_submodule(self, found: Bracket) -> Bracket:
         try:
             entered = found.route.into_submodule(found.before, found.after)
         except Unavailable as reason:
