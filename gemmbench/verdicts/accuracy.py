@@ -1,34 +1,57 @@
-"""Whether a case is less accurate on one stack than on another, given the same inputs."""
+"""The one rule for "less accurate", and what it makes of a case on two stacks."""
 
 import math
 from typing import NamedTuple
 
 from gemmbench.model.measurement import Measurement
-from gemmbench.verdicts.speed import Change
+from gemmbench.verdicts.speed import Direction
 
-_UNIT = 2.0**-24  # of a float32 sum
-# The same inputs round the same way, so little but the order of the sum can move the error.
+# The same inputs round the same way, so an error repeats closely. A second rounding of the output
+# makes it 1.41 times as large, and that must show.
 _GROWTH = 1.15
+# The error of these faults depends on timing or on what memory held, and so does not repeat.
+_ERRATIC_FAULTS, _ERRATIC_GROWTH = ("race", "stale", "unwritten", "out-of-bounds"), 2.0
 _FEW_ELEMENTS = 4  # an error taken over n elements wanders by about this over √n
-_WRONG_DIFFERENTLY = 2
+_PRODUCTS_PER_TRUNCATION = 8  # the fewest that a tensor core adds in one step
 
 
 class Accuracy(NamedTuple):
-    change: Change
+    change: Direction
     reason: str = ""
 
 
 def error_grew(good: Measurement, bad: Measurement) -> bool:
-    """By more than summing in another order explains."""
+    """Whether one case's error grew by more than summing in another order explains.
+
+    Every command decides "less accurate" by this. docs/tracking.md states it.
+    """
     if good.error is None or bad.error is None:
         return False
     m, n, k = bad.shape
-    reordering = _UNIT * math.sqrt(k)
-    if bad.claim not in ("float32", "tf32x3", "float64"):
-        # A tensor core truncates as it adds, so there the error follows the length of the chain.
-        reordering = max(reordering, _UNIT * k / 8)
+    erratic = good.fault in _ERRATIC_FAULTS or bad.fault in _ERRATIC_FAULTS
+    growth = _ERRATIC_GROWTH if erratic else _GROWTH
     chance = 1 + _FEW_ELEMENTS / math.sqrt(m * n)
-    return bad.error > chance * math.hypot(_GROWTH * good.error, reordering)
+    # Roundings cancel like a random walk, while truncations all go one way and so add up.
+    roundings = math.sqrt(k)
+    if _may_truncate(good, bad):
+        roundings = max(roundings, k / _PRODUCTS_PER_TRUNCATION)
+    reordering = roundings * 2.0 ** -(bad.accumulator_bits + 1)
+    return bad.error > chance * math.hypot(growth * good.error, reordering)
+
+
+def _may_truncate(good: Measurement, bad: Measurement) -> bool:
+    """Whether a longer chain of truncated sums is a fair way to reorder this case.
+
+    The first release did not record it. Where neither side did, sums are taken to round, as that
+    release's `track` took them, so that what it found is still found.
+    """
+    truncates = good.accumulator_truncates
+    if truncates is None:
+        truncates = bad.accumulator_truncates
+    # Inputs whose products are too wide for the accumulator, as in three TF32 products, stand for
+    # its full precision. Such a kernel has to keep its chains short.
+    narrow_inputs = 2 * (good.bits or 0) < bad.accumulator_bits
+    return bool(truncates) and narrow_inputs
 
 
 def accuracy_of(old: Measurement, new: Measurement) -> Accuracy:
@@ -43,7 +66,8 @@ def accuracy_of(old: Measurement, new: Measurement) -> Accuracy:
     if new.as_intended and not old.as_intended:
         return Accuracy("better", f"The fault was this: {old.reason}")
     if not new.as_intended:
-        return _wrong_on_both(old, new)
+        worse = (old.status, new.status) == ("fail", "crashed") or error_grew(old, new)
+        return Accuracy("worse" if worse else "unclear", f"It is wrong on both sides. {new.reason}")
     if old.status != new.status:
         return Accuracy(
             "better" if old.wrong else "same", "It is wrong on purpose on one side only."
@@ -51,12 +75,3 @@ def accuracy_of(old: Measurement, new: Measurement) -> Accuracy:
     if error_grew(old, new):
         return Accuracy("worse", "Its error grew by more than reordering a sum explains.")
     return Accuracy("better" if error_grew(new, old) else "same")
-
-
-def _wrong_on_both(old: Measurement, new: Measurement) -> Accuracy:
-    reason = f"It is wrong on both sides. {new.reason}"
-    if new.status == "crashed" and old.status == "fail":
-        return Accuracy("worse", reason)
-    if old.error and new.error and new.error > _WRONG_DIFFERENTLY * old.error:
-        return Accuracy("worse" if error_grew(old, new) else "unclear", reason)
-    return Accuracy("unclear", reason)

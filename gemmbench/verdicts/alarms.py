@@ -1,16 +1,17 @@
 """What a night reports, when an acceptance covers it, and the night's verdict."""
 
-import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
+from gemmbench.verdicts.accuracy import error_grew
+from gemmbench.verdicts.changes import short_id
+from gemmbench.verdicts.history import Curve
 
 # Worst first.
 STATES = ("confirmed", "unconfirmed", "accepted", "refuted", "fixed")
-_ERROR_GROWTH = 1.5
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Alarm:
 
 
 def alarm_id(*parts: str) -> str:
-    return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:12]
+    return short_id(*parts)
 
 
 def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point]) -> Alarm | None:
@@ -63,24 +64,32 @@ def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point
     return min(matches, key=lambda old: old.id != alarm.id, default=None)
 
 
-def growth(accepted: Alarm, alarm: Alarm) -> str:
-    """How it has spread or become less accurate, if it has. Speed needs measuring, to tell."""
+def growth(accepted: Alarm, alarm: Alarm, curve: Curve | None = None) -> str:
+    """How it has spread or become less accurate, if it has. Speed needs measuring, to tell.
+
+    An alarm holds only errors. The curve that raised it tells each case's accumulator and fault.
+    """
     if spread := [problem for problem in alarm.errors if problem not in accepted.errors]:
         return f"it now also shows at {', '.join(spread[:3])}"
-    for problem, now in () if alarm.of_speed else alarm.errors.items():
-        then = accepted.errors[problem]
-        if then is not None and now is None:
+    if alarm.of_speed:
+        return ""
+    stored = curve.kernels.get(alarm.kernel, {}) if curve else {}
+    for problem, now in alarm.errors.items():
+        if (then := accepted.errors[problem]) is None:
+            continue
+        if now is None:
             return f"it now crashes at {problem}"
-        if then is not None and now is not None and now > _ERROR_GROWTH * then:
+        sources = (m for _, m in reversed(stored.get(problem, [])) if m.error == now)
+        if has_grown(then, next(sources, Measurement(problem=problem, errors={"relative": now}))):
             return f"its relative error went from {then:.2g} to {now:.2g} at {problem}"
     return ""
 
 
 def has_grown(error: float | None, now: Measurement) -> bool:
-    """From this error, which is None for a crash."""
+    """Whether the case is worse now than when it had this error, which is None for a crash."""
     if error is None or now.status == "skipped":
         return False
-    return now.status == "crashed" or (now.error or 0) > _ERROR_GROWTH * error
+    return now.status == "crashed" or error_grew(replace(now, errors={"relative": error}), now)
 
 
 @dataclass

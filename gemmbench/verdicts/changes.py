@@ -5,34 +5,45 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from gemmbench.model.history import curve_id
 from gemmbench.model.point import Point
 from gemmbench.verdicts.history import Curve
 from gemmbench.verdicts.speed_steps import comparable_times, speed_steps
-from gemmbench.verdicts.steps import Found, Step, error_steps, status_steps
+from gemmbench.verdicts.steps import ChangeKind, Found, Step, error_steps, status_steps
 
-# Worst first. The first three are regressions.
-KINDS = (
-    *("broke", "less accurate", "slower", "perhaps slower"),
-    *("turned right", "fixed", "more accurate", "faster"),
-)
-_REGRESSIONS = KINDS[:3]
+_WORST_FIRST = get_args(ChangeKind)
 
 
 @dataclass(frozen=True)
 class Change:
     curve: Curve
     kernel: str
-    kind: str
+    kind: ChangeKind
     before: Point | None  # None if the kernel was wrong when first measured
     after: Point
     steps: list[Step]
 
     @property
     def is_regression(self) -> bool:
-        return self.kind in _REGRESSIONS
+        return self.kind in ("broke", "less accurate", "slower")
+
+    @property
+    def is_unclear(self) -> bool:
+        """A slowdown that could be noise."""
+        return self.kind == "perhaps slower"
+
+    @property
+    def confirmed_kind(self) -> ChangeKind:
+        """What it is if it is borne out."""
+        return "slower" if self.is_unclear else self.kind
+
+    @property
+    def id(self) -> str:
+        """Users store these to accept a finding. It stays when an unclear one is borne out."""
+        where = (self.curve.machine, curve_id(self.curve.stack), self.kernel)
+        return short_id(*where, self.confirmed_kind, str(self.after))
 
     @property
     def of_speed(self) -> bool:
@@ -79,24 +90,32 @@ class Change:
         return before.value, after.value
 
     def finding(self) -> dict[str, Any]:
-        curve, (before, after) = self.curve, self.values(self.largest)
-        kind = self.kind.removeprefix("perhaps ")  # so that it keeps its id once it is borne out
-        name = (curve.machine, curve_id(curve.stack), self.kernel, kind, str(self.after))
-        points = {"last_good": self.before, "first_bad": self.after, "fixed_in": self.fixed_in}
-        return {
-            "id": hashlib.sha256(" ".join(name).encode(errors="replace")).hexdigest()[:12],
-            "machine": curve.machine,
-            "line": curve.line,
+        """Its row of findings.json."""
+        before, after = self.values(self.largest)
+        row = {
+            "id": self.id,
+            "machine": self.curve.machine,
+            "line": self.curve.line,
             "kernel": self.kernel,
             "shapes": [list(s) for s in dict.fromkeys(step.after.shape for step in self.steps)],
             "kind": "speed" if self.of_speed else "accuracy",
-            **{key: point and str(point) for key, point in points.items()},
+            "last_good": self.before and str(self.before),
+            "first_bad": str(self.after),
+            "fixed_in": self.fixed_in and str(self.fixed_in),
             "before": before,
             "after": after,
             "open": self.is_open,
             "reason": self.largest.after.reason,
-            **{f"{key}_commit": p and p.commit for key, p in points.items() if self.after.commit},
         }
+        if self.after.commit:
+            row["last_good_commit"] = self.before and self.before.commit
+            row["first_bad_commit"] = self.after.commit
+            row["fixed_in_commit"] = self.fixed_in and self.fixed_in.commit
+        return row
+
+
+def short_id(*parts: str) -> str:
+    return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:12]
 
 
 def changes_of(curve: Curve) -> list[Change]:
@@ -104,7 +123,7 @@ def changes_of(curve: Curve) -> list[Change]:
     changes = []
     for kernel, problems in curve.kernels.items():
         series = problems.values()
-        grouped: dict[tuple[str, Point], list[Found]] = {}
+        grouped: dict[tuple[ChangeKind, Point], list[Found]] = {}
         for one in itertools.chain(
             *map(status_steps, series), *map(error_steps, series), speed_steps(series)
         ):
@@ -119,4 +138,5 @@ def severity(change: Change) -> tuple[int, bool, bool, float, Point, str]:
     """By kind, then open before fixed, then the largest first."""
     answered, size = change.size(change.largest)
     closed = not change.is_open
-    return KINDS.index(change.kind), not answered, closed, -size, change.after, change.kernel
+    rank = _WORST_FIRST.index(change.kind)
+    return rank, not answered, closed, -size, change.after, change.kernel

@@ -70,7 +70,8 @@ def row_of(
     if runs and old.as_intended and new.as_intended:
         speed = speed_of(runs, standard)
     else:
-        speed = Speed("skipped", reason="a wrong answer is not timed" * (old.wrong or new.wrong))
+        wrong = old.wrong or new.wrong
+        speed = Speed("skipped", reason="a wrong answer is not timed" if wrong else "")
     untouched = (
         changed is not None
         and old.used is not None

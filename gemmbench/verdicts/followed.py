@@ -10,6 +10,7 @@ from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.compare import Row
 from gemmbench.verdicts.search import Mark
+from gemmbench.verdicts.slowdown import Evidence, exactly, inverse, is_slower, quotient
 
 Kind = Literal["broke", "fixed", "slower", "faster"]
 OPPOSITE: dict[Kind, Kind] = {
@@ -20,6 +21,8 @@ OPPOSITE: dict[Kind, Kind] = {
 }
 _NEARLY_AS_LARGE = 0.8  # of the largest change, in logarithms
 _CRASH = 100.0  # the size given to a crash, above any change in error
+# The ends have already shown that the change counts, so any sure step past halfway does.
+_PAST_HALFWAY = Evidence(paired=True, chosen=0.0)
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,11 @@ class Followed:
 
     @property
     def error_limit(self) -> float | None:
-        """Halfway between the ends, where the worse one is still within its budget."""
+        """Halfway between the ends' errors. None if the judge itself fails the worse end."""
         worse, better = self.worse_first
         if worse.wrong or not worse.error:
             return None
-        return math.sqrt(worse.error * (better.error or worse.error / 4))
+        return math.sqrt(worse.error * better.error) if better.error else worse.error / 2
 
     def mark(self, seen: Observed) -> Mark:
         """For a change in accuracy. Any wrong answer, and any crash, is on the worse side."""
@@ -61,10 +64,12 @@ class Followed:
     def mark_ratio(self, ratio: Estimate) -> Mark:
         """For a change in speed, from a point's time over the first end's. Unknown if too near."""
         assert self.row.speed.ratio is not None
-        halfway = math.sqrt(self.row.speed.ratio.value)
-        if ratio.low <= halfway <= ratio.high:
-            return "unknown"
-        return "bad" if (ratio.value > halfway) == (self.kind == "slower") else "good"
+        over_halfway = quotient(ratio, exactly(math.sqrt(self.row.speed.ratio.value)))
+        if is_slower(over_halfway, _PAST_HALFWAY):
+            return "bad" if self.kind == "slower" else "good"
+        if is_slower(inverse(over_halfway), _PAST_HALFWAY):
+            return "good" if self.kind == "slower" else "bad"
+        return "unknown"
 
 
 def changes_in(rows: Sequence[Row]) -> list[Followed]:

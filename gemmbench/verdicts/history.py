@@ -23,13 +23,15 @@ class Curve:
     stack: dict[str, str]
     # By kernel, then by problem, oldest point first.
     kernels: dict[str, dict[str, Series]] = field(default_factory=dict)
-    roster: TrackedCases | None = None
+    tracked: TrackedCases | None = None  # the cases that the suite has now
     abandoned: bool = False  # its commits are on no branch any more
 
     def has_dropped(self, kernel: str, problem: str) -> bool:
         """Whether the case will never be measured at a later point, and so never be fixed."""
-        if self.abandoned or self.roster is None or self.roster.has(kernel, problem):
-            return self.abandoned
+        if self.abandoned:
+            return True
+        if self.tracked is None or self.tracked.has(kernel, problem):
+            return False
         return self.last_point(kernel, problem) < self.points[-1]
 
     def last_point(self, kernel: str, problem: str) -> Point:
@@ -58,7 +60,7 @@ class Curve:
 
 
 def curves_of(
-    records: Iterable[Stored], roster: TrackedCases | None = None, abandoned: Container[str] = ()
+    records: Iterable[Stored], tracked: TrackedCases | None = None, abandoned: Container[str] = ()
 ) -> list[Curve]:
     """An edited kernel starts anew: only the form of it that was measured last is kept."""
     grouped: dict[tuple[str, str, str], list[Stored]] = {}
@@ -66,7 +68,7 @@ def curves_of(
         key = (place.point.line, place.machine, curve_id(place.curve))
         grouped.setdefault(key, []).extend(same)
     curves = [_curve(members) for _, members in sorted(grouped.items())]
-    return [replace(c, roster=roster, abandoned=c.line in abandoned) for c in curves]
+    return [replace(c, tracked=tracked, abandoned=c.line in abandoned) for c in curves]
 
 
 def _curve(members: list[Stored]) -> Curve:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from gemmbench.model.statistics import MISS_RATE, Estimate, ratio_estimate, student_tail
+from gemmbench.verdicts.slowdown import Evidence, inverse, is_slower
 
-Change = Literal["same", "better", "worse", "unclear", "skipped"]
+Direction = Literal["same", "better", "worse", "unclear", "skipped"]
 MOST_RUNS = 6
 _RUNS_FOR_A_GAIN = 3  # a missed gain harms nobody, so it is chased less far
-_GPU_THRESHOLD, _CPU_THRESHOLDS = 0.02, (0.10, 0.25)
-_NOISE_MARGIN = 3  # a CPU's threshold, in half-widths of the interval
+_RUNS_FOR_A_T_TEST = 3
 _FEWEST_ROUNDS, _ROUNDS_IF_PLAIN = 10, 6
 # In thresholds: a first run is not repeated if its interval and its ratio are within these.
 _PLAINLY_SAME, _LEAN = 0.75, 0.4
@@ -33,15 +33,13 @@ class Run(NamedTuple):
 class SpeedThreshold(NamedTuple):
     """What a difference has to clear."""
 
-    least: float
-    most: float  # noise may raise the threshold this far
+    evidence: Evidence  # as it is known before any run
     miss_rate: float  # for each case
 
     @classmethod
     def of(cls, device: str, threshold: float | None, cases: int) -> "SpeedThreshold":
-        default = (_GPU_THRESHOLD,) * 2 if device == "cuda" else _CPU_THRESHOLDS
-        least, most = (threshold,) * 2 if threshold else default
-        return cls(least, most, MISS_RATE / max(cases, 1))
+        evidence = Evidence(on_gpu=device == "cuda", paired=True, chosen=threshold or None)
+        return cls(evidence, MISS_RATE / max(cases, 1))
 
     @property
     def fewest_rounds(self) -> int:
@@ -51,13 +49,12 @@ class SpeedThreshold(NamedTuple):
         ratio = ratio_estimate(new, old, self.miss_rate)
         return Run(ratio, statistics.median(old), statistics.median(new))
 
-    def threshold(self, runs: Sequence[Run]) -> float:
-        noise = statistics.median(run.ratio.spread / 2 for run in runs)
-        return min(max(self.least, _NOISE_MARGIN * noise), self.most)
+    def evidence_from(self, runs: Sequence[Run]) -> Evidence:
+        return self.evidence._replace(noise=statistics.median(r.ratio.spread / 2 for r in runs))
 
 
 class Speed(NamedTuple):
-    change: Change
+    change: Direction
     ratio: Estimate | None = None
     threshold: float | None = None
     reason: str = ""
@@ -66,7 +63,7 @@ class Speed(NamedTuple):
 def is_settled(old: Sequence[float], new: Sequence[float], standard: SpeedThreshold) -> bool:
     """Whether more rounds in these workers would no longer change what the run says."""
     value, low, high = map(math.log, standard.run(old, new).ratio)
-    limit = math.log1p(standard.least)
+    limit = math.log1p(standard.evidence.threshold)
     if len(old) < standard.fewest_rounds:
         # The interval is still the whole range, and fresh workers will have to agree.
         return len(old) >= _ROUNDS_IF_PLAIN and max(low, -high) > _BEYOND_BIAS * limit
@@ -80,7 +77,7 @@ def is_open(runs: Sequence[Run], standard: SpeedThreshold) -> bool:
 
 
 def speed_of(runs: Sequence[Run], standard: SpeedThreshold) -> Speed:
-    threshold = standard.threshold(runs)
+    threshold = standard.evidence_from(runs).threshold
     ratio = Estimate(
         statistics.median(run.ratio.value for run in runs),
         min(run.ratio.low for run in runs),
@@ -102,17 +99,18 @@ def speed_of(runs: Sequence[Run], standard: SpeedThreshold) -> Speed:
     return Speed("unclear", ratio, threshold, reason + throttled)
 
 
-def _decided(runs: Sequence[Run], standard: SpeedThreshold) -> Change | None:
-    limit = math.log1p(standard.threshold(runs))
-    values, lows, highs = zip(*(map(math.log, run.ratio) for run in runs), strict=True)
+def _decided(runs: Sequence[Run], standard: SpeedThreshold) -> Direction | None:
+    evidence, ratios = standard.evidence_from(runs), [run.ratio for run in runs]
+    limit = math.log1p(evidence.threshold)
+    values, lows, highs = _logarithms(ratios)
     if len(runs) == 1:
         # A bias towards the new side could hide a slowdown, so a slight one is measured again.
         plain = max(-lows[0], highs[0]) < _PLAINLY_SAME * limit and values[0] < _LEAN * limit
         return "same" if plain else None
-    if _proven(values, lows, limit, standard.miss_rate):
+    if _agree_on_a_slowdown(ratios, evidence, standard.miss_rate):
         return "worse"
     # A gain raises no alarm, so it need not allow for the number of cases.
-    if _proven([-v for v in values], [-h for h in highs], limit, MISS_RATE):
+    if _agree_on_a_slowdown([inverse(ratio) for ratio in ratios], evidence, MISS_RATE):
         return "better"
     not_slower = statistics.mean(highs) < limit
     if not_slower and (statistics.mean(lows) > -limit or len(runs) >= _RUNS_FOR_A_GAIN):
@@ -126,14 +124,25 @@ def _decided(runs: Sequence[Run], standard: SpeedThreshold) -> Change | None:
     return "same" if precise and below else None
 
 
-def _proven(values: Sequence[float], lows: Sequence[float], limit: float, miss: float) -> bool:
-    if statistics.median(values) <= limit or statistics.median(lows) <= limit / 2:
+def _agree_on_a_slowdown(ratios: Sequence[Estimate], evidence: Evidence, miss_rate: float) -> bool:
+    """The typical run is slower, and the runs lie too close together for bias to explain it."""
+    values, lows, highs = _logarithms(ratios)
+    typical = Estimate(*(math.exp(statistics.median(each)) for each in (values, lows, highs)))
+    if not is_slower(typical, evidence):
         return False
+    limit = math.log1p(evidence.threshold)
     if min(lows) > _BEYOND_BIAS * limit:
         return True
-    if len(values) < _RUNS_FOR_A_GAIN:
+    if len(values) < _RUNS_FOR_A_T_TEST:
         return False
     if len(values) == MOST_RUNS and min(lows) > limit:
         return True
     error = statistics.stdev(values) / math.sqrt(len(values))
-    return not error or student_tail(statistics.mean(values) / error, len(values) - 1) < miss / 4
+    chance = student_tail(statistics.mean(values) / error, len(values) - 1) if error else 0
+    # The test is made anew after each run, so those tries share the miss rate.
+    return chance < miss_rate / (MOST_RUNS - _RUNS_FOR_A_T_TEST + 1)
+
+
+def _logarithms(ratios: Sequence[Estimate]) -> list[list[float]]:
+    """Of their values, their lows and their highs, so that gains and losses are of one size."""
+    return [[math.log(figure) for figure in column] for column in zip(*ratios, strict=True)]

@@ -1,37 +1,44 @@
 """Steps in a kernel's speed: between neighbours on a short line, between levels on a long one."""
 
+import enum
 import math
 import operator
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.history import Series
-from gemmbench.verdicts.steps import Found, Step, neighbour_steps
+from gemmbench.verdicts.slowdown import CONTROLLED_GPU, Evidence, exactly, is_slower, quotient
+from gemmbench.verdicts.steps import ChangeKind, Found, Step, neighbour_steps
 
 if TYPE_CHECKING:
     from gemmbench.verdicts.levels import Cut
 
-# Two points are timed in different processes, minutes or months apart, and each process has a bias
-# of its own that no interval within it can show. A step must clear these as well.
-_GPU_STEP, _SHORT_GPU_STEP, _UNCONTROLLED_GPU_STEP, _CPU_STEP = 1.05, 1.10, 1.20, 2.0
-_SHORT_SECONDS = 20e-6
 # On an H100, single problems moved by up to 9% between releases that launched the same kernel.
 _LONE_STEP = 1.10
-_UNMOVED = 1.01  # if the kernel's own time stayed within this, it was the control that moved
-_OWN_SHARE = 1 / 3
-_FEWEST_SAMPLES = 2
+_UNMOVED = 1.01  # a kernel's own time that stays within this did not move at all
+_OWN_SHARE = 1 / 3  # of a step in the ratio, below which the control made it
+_FEWEST_SAMPLES = 2  # one sample has no interval
 # From this many points on, most neighbours run the same code, so their differences are noise.
 # Releases differ more often than commits do, and a fault that lasts just one of them matters.
 _MANY_COMMITS, _MANY_RELEASES = 16, 64
-_LEAST_NOISE = math.log(_GPU_STEP) / 10
+_LEAST_NOISE = math.log1p(CONTROLLED_GPU) / 10  # so that a quiet line is not cut at trifles
 # A lone point at the end of a line is doubted once its kernel has had this many outliers of this
 # share of its size.
 _PRECEDENTS, _PRECEDENT_SHARE = 2, 0.7
+
+
+class _Weight(enum.Enum):
+    """How far one problem's step is believed."""
+
+    PROOF = enum.auto()  # by itself
+    SIGN = enum.auto()  # if another shape gives a sign too
+    HINT = enum.auto()  # only if other problems settle it
+    NOISE = enum.auto()  # never, and it is not reported
 
 
 class _Blurred(NamedTuple):
@@ -65,31 +72,38 @@ def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
 def _borne_out(steps: list[Found]) -> Iterator[Found]:
     """A step is believed on one problem's proof, or on signs from two shapes."""
     weighed = [(found, _weight(found)) for found in steps]
-    believed = {(found.kind, found.after) for found, weight in weighed if weight == "proof"}
-    signs = {(f.kind, f.after, f.step.after.shape) for f, weight in weighed if weight == "sign"}
-    believed |= {key for key, count in Counter(sign[:2] for sign in signs).items() if count > 1}
+    believed = {(f.kind, f.after) for f, weight in weighed if weight is _Weight.PROOF}
+    signs = {(f.kind, f.after, f.step.after.shape) for f, w in weighed if w is _Weight.SIGN}
+    shapes = Counter((kind, point) for kind, point, _ in signs)
+    believed |= {step for step, count in shapes.items() if count > 1}
     for found, weight in weighed:
-        if weight and (found.kind, found.after) in believed:
+        if weight is _Weight.NOISE:
+            continue
+        if (found.kind, found.after) in believed:
             yield found
-        elif weight and found.kind == "slower":
+        elif found.kind == "slower":
             yield found._replace(kind="perhaps slower")
 
 
-def _weight(found: Found) -> Literal["proof", "sign", "hint", ""]:
+def _weight(found: Found) -> _Weight:
     """The ratio alone proves little where the launch is the same, or the control made the step."""
-    good, bad = found.step.timed[:: 1 if found.kind == "slower" else -1]
+    before, after = found.step.timed
+    good, bad = (before, after) if found.kind == "slower" else (after, before)
     assert good.time and bad.time
-    if not good.launches:
-        return "proof"
+    if not good.launches:  # on a CPU or with no graph, the threshold is high enough by itself
+        return _Weight.PROOF
     fast, slow = comparable_times(good, bad)
-    large, relaunched = slow.value >= _LONE_STEP * fast.value, good.launches != bad.launches
+    ratio = quotient(slow, fast)
+    large, relaunched = ratio.value >= _LONE_STEP, good.launches != bad.launches
     # A GPU that reaches its power limit while it samples gives a wide interval, and a biased ratio.
-    steady = slow.low > _GPU_STEP * fast.high
-    if bad.time.value <= _UNMOVED * good.time.value:
-        return "hint" if large or (relaunched and steady) else ""
+    steady = ratio.low > 1 + CONTROLLED_GPU
     if is_mostly_the_controls(good, bad):
-        return "hint"
-    return "proof" if large or relaunched else "sign" if steady else "hint"
+        # Worth timing again only if something besides a small step in the ratio points at it.
+        own_time_rose = bad.time.value > _UNMOVED * good.time.value
+        return _Weight.HINT if own_time_rose or large or (relaunched and steady) else _Weight.NOISE
+    if large or relaunched:
+        return _Weight.PROOF
+    return _Weight.SIGN if steady else _Weight.HINT
 
 
 def is_mostly_the_controls(first: Measurement, second: Measurement) -> bool:
@@ -107,7 +121,7 @@ def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
     allowed = Counter((kind, point) for kind, points in ballots for point in points)
     likeliest = Counter((kind, points[0]) for kind, points in ballots)
 
-    def agreed(kind: str, points: Iterable[Point]) -> Point:
+    def agreed(kind: ChangeKind, points: Iterable[Point]) -> Point:
         """A tie goes to the shorter slowdown, since an outlier can only lengthen one."""
         ordered = sorted(points, reverse=kind == "slower")
         return max(ordered, key=lambda point: (allowed[kind, point], likeliest[kind, point]))
@@ -126,16 +140,24 @@ def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
 
 
 def comparable_times(first: Measurement, second: Measurement) -> tuple[Estimate, Estimate]:
-    if first.control == second.control and (one := first.ratio) and (other := second.ratio):
-        return one, other
-    assert first.time and second.time
-    return first.time, second.time
+    """Their ratios to the control if they share one, and otherwise their seconds."""
+    shared = _share_a_control(first, second)
+    one, other = (m.ratio if shared else m.time for m in (first, second))
+    assert one and other
+    return one, other
+
+
+def _share_a_control(first: Measurement, second: Measurement) -> bool:
+    return first.control == second.control and bool(
+        first.control_samples and second.control_samples
+    )
 
 
 def _level_steps(series: Series, cuts: list["Cut"]) -> Iterator[_Blurred]:
     for index, cut in enumerate(cuts):
         then, now = series[cut.before][1], series[cut.after][1]
-        kind, fixes = "faster", []
+        kind: ChangeKind = "faster"
+        fixes = []
         if _slower(then, now, intervals=False):
             later = (c for c in cuts[index + 1 :] if _recovered(then, now, series[c.after][1]))
             kind, fixes = "slower", [series[at][0] for at in next((c.places for c in later), [])]
@@ -149,6 +171,7 @@ def _level_steps(series: Series, cuts: list["Cut"]) -> Iterator[_Blurred]:
 
 
 def _figure(m: Measurement) -> float:
+    """The value of its ratio or else its time, without the cost of an interval."""
     ratios = list(map(operator.truediv, m.samples, m.control_samples))
     return statistics.median(ratios or m.samples)
 
@@ -166,19 +189,18 @@ def _recovered(good: Measurement, bad: Measurement, later: Measurement) -> bool:
 
 
 def _slower(good: Measurement, bad: Measurement, *, intervals: bool = True) -> bool:
-    """Levels need no intervals: their noise was judged from point to point."""
-
-    def clears(fast: Estimate, slow: Estimate, step: float) -> bool:
-        return slow.value > step * fast.value and (slow.low > fast.high or not intervals)
-
+    """Puts two stored measurements to the rule. Levels, whose noise is known, need no intervals."""
     assert good.time and bad.time
     if good.timer != bad.timer:
         return False
-    times = comparable_times(good, bad)
-    if good.timer == "clock":
-        # A CPU's neighbours can slow either one of the pair alone, so both must agree.
-        return clears(*times, _CPU_STEP) and clears(good.time, bad.time, _CPU_STEP)
-    if times[0] == good.time or good.timer == "events":
-        return clears(*times, _UNCONTROLLED_GPU_STEP)
-    short = good.time.value < _SHORT_SECONDS
-    return clears(*times, _SHORT_GPU_STEP if short else _GPU_STEP)
+    evidence = Evidence(
+        on_gpu=good.timer != "clock",
+        controlled=good.timer != "events" and _share_a_control(good, bad),
+        seconds=good.time.value,
+    )
+    fast, slow = comparable_times(good, bad)
+    ratios = [quotient(slow, fast)]
+    if not evidence.on_gpu:
+        # A CPU's neighbours can slow the kernel or its control alone, so the times must agree.
+        ratios.append(quotient(bad.time, good.time))
+    return all(is_slower(r if intervals else exactly(r.value), evidence) for r in ratios)

@@ -1,16 +1,25 @@
 """Steps in one case's status and error. These repeat, so two neighbours decide each."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
+from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.history import Series
 
-# Summing in another order moves a float32 error by up to about √(K / block), which is noise.
-_ERROR_STEP, _REORDERING_UNIT = 1.5, 2.0**-24
+# Worst first.
+ChangeKind = Literal[
+    "broke",
+    "less accurate",
+    "slower",
+    "perhaps slower",
+    "turned right",
+    "fixed",
+    "more accurate",
+    "faster",
+]
 
 
 class Step(NamedTuple):
@@ -29,7 +38,9 @@ class Step(NamedTuple):
 
 
 class Found(NamedTuple):
-    kind: str
+    """A step, with what it is and between which points."""
+
+    kind: ChangeKind
     before: Point | None
     after: Point
     step: Step
@@ -50,12 +61,16 @@ def status_steps(series: Series) -> Iterator[Found]:
 
 def error_steps(series: Series) -> Iterator[Found]:
     right = [(point, m) for point, m in series if m.status == "pass"]
-    return neighbour_steps(right, _less_accurate, "less accurate", "more accurate")
+    return neighbour_steps(right, error_grew, "less accurate", "more accurate")
 
 
 def neighbour_steps(
-    series: Series, worse: Callable[[Measurement, Measurement], bool], down: str, up: str
+    series: Series,
+    worse: Callable[[Measurement, Measurement], bool],
+    down: ChangeKind,
+    up: ChangeKind,
 ) -> Iterator[Found]:
+    """`worse(good, bad)` is the rule. A step is of kind `down` or `up` by which way it holds."""
     for index, ((before, then), (point, now)) in enumerate(itertools.pairwise(series), start=1):
         if worse(then, now):
             # Merely not being provably worse is no fix: it must also be better than the bad point.
@@ -63,10 +78,3 @@ def neighbour_steps(
             yield Found(down, before, point, Step(then, now, next(fixes, None)))
         elif worse(now, then):
             yield Found(up, before, point, Step(then, now))
-
-
-def _less_accurate(good: Measurement, bad: Measurement) -> bool:
-    before, after = good.error, bad.error
-    if before is None or after is None or after <= before:
-        return False
-    return after > _ERROR_STEP * before + _REORDERING_UNIT * math.sqrt(bad.shape.k)
