@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from gemmbench.stacks import nvml
+
 # CUdevice_attribute
 _CLOCK_KHZ, _MULTIPROCESSORS, _MEMORY_CLOCK_KHZ, _BUS_BITS, _L2_BYTES = 13, 16, 36, 37, 38
 _MAJOR, _MINOR = 75, 76
@@ -19,9 +21,14 @@ class Gpu(NamedTuple):
     arch: int
     memory: int
     l2_bytes: int
-    driver: str
+    bus_id: str  # by which NVML knows it, whatever CUDA_VISIBLE_DEVICES says
     cycles_per_second: float  # of all multiprocessors together, at the highest clock
     bytes_per_second: float
+
+    @property
+    def driver(self) -> str:
+        """Not for a worker, whose stack may have no nvidia-ml-py."""
+        return nvml.driver_version()
 
 
 @functools.cache
@@ -36,6 +43,8 @@ def find_gpu() -> Gpu | None:
         return None
     driver.cuDeviceGetName(name, len(name), device)
     driver.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
+    bus_id = ctypes.create_string_buffer(32)
+    driver.cuDeviceGetPCIBusId(bus_id, len(bus_id), device)
 
     def attribute(which: int) -> int:
         value = ctypes.c_int()
@@ -47,20 +56,10 @@ def find_gpu() -> Gpu | None:
         arch=10 * attribute(_MAJOR) + attribute(_MINOR),
         memory=memory.value,
         l2_bytes=attribute(_L2_BYTES),
-        driver=_driver_version(),
+        bus_id=bus_id.value.decode(),
         cycles_per_second=attribute(_MULTIPROCESSORS) * attribute(_CLOCK_KHZ) * 1e3,
         bytes_per_second=2 * attribute(_MEMORY_CLOCK_KHZ) * 1e3 * attribute(_BUS_BITS) / 8,
     )
-
-
-def _driver_version() -> str:
-    with contextlib.suppress(OSError):
-        library, text = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.create_string_buffer(96)
-        if not library.nvmlInit_v2():
-            library.nvmlSystemGetDriverVersion(text, len(text))
-            library.nvmlShutdown()
-            return text.value.decode()
-    return "unknown"
 
 
 @functools.cache

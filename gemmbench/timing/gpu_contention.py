@@ -1,47 +1,62 @@
-"""What else is happening to the GPU. It only reads, and needs no privileges."""
+"""What else is happening to the GPU, as a sentence, or "" if nothing is known against it."""
 
-import contextlib
-import ctypes
 import functools
 import time
-from typing import Any
+
+from gemmbench.stacks import nvml
+from gemmbench.stacks.machine import find_gpu
+from gemmbench.support.progress import say
 
 # Reaching the power cap is left out: any large GEMM does, and taking turns cancels it.
 _THROTTLES = {0x08: "a hardware slowdown", 0x60: "heat", 0x80: "its power supply"}
-_BUSY_PERCENT = 5
+_BUSY_PERCENT = 5  # a display or a monitoring tool stays below this
 _UTILISATION_SECONDS = 1.1  # the longest period over which the driver averages
 
 
-@functools.cache
-def _device() -> tuple[Any, ctypes.c_void_p] | None:
-    with contextlib.suppress(OSError, AttributeError):
-        cuda, nvml = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libnvidia-ml.so.1")
-        bus, handle = ctypes.create_string_buffer(32), ctypes.c_void_p()
-        if not (
-            cuda.cuInit(0)
-            or cuda.cuDeviceGetPCIBusId(bus, len(bus), 0)
-            or nvml.nvmlInit_v2()
-            or nvml.nvmlDeviceGetHandleByPciBusId_v2(bus, ctypes.byref(handle))
-        ):
-            return nvml, handle
-    return None
-
-
 def throttling() -> str:
-    reasons = ctypes.c_ulonglong()
-    if device := _device():
-        device[0].nvmlDeviceGetCurrentClocksThrottleReasons(device[1], ctypes.byref(reasons))
-    causes = [cause for bits, cause in _THROTTLES.items() if reasons.value & bits]
+    """It only explains a verdict that is already unclear, so an unknown is always worth saying."""
+    try:
+        reasons = nvml.throttle_reasons(_bus_id())
+    except nvml.NoAnswer as cause:
+        return f"whether the GPU was throttled is unknown (NVML says: {cause})"
+    causes = [cause for bits, cause in _THROTTLES.items() if reasons & bits]
     return f"the GPU was throttled by {' and '.join(causes)}" if causes else ""
 
 
 def other_users() -> str:
-    """Call it while our workers rest. A container hides other processes, but not their load."""
+    """Call it while our workers rest. A container hides other processes, but not their load.
+
+    A sentence makes speeds unclear, and a query that fails gives one. But a host that never
+    answers would then never get a verdict, so there it is a warning and the samples decide.
+    """
+    sentence = ""
+    # Our own last launches count too, until they leave the driver's average.
     for wait in (0, _UTILISATION_SECONDS, _UTILISATION_SECONDS):
         time.sleep(wait)
-        percents = (ctypes.c_uint * 2)()
-        if device := _device():
-            device[0].nvmlDeviceGetUtilizationRates(device[1], percents)
-        if percents[0] < _BUSY_PERCENT:
+        try:
+            percent = nvml.busy_percent(_bus_id())
+        except nvml.NeverAnswers as cause:
+            _warn_once(str(cause))
             return ""
-    return f"another process kept the GPU {percents[0]}% busy"
+        except nvml.NoAnswer as cause:
+            sentence = f"whether another process used the GPU is unknown (NVML says: {cause})"
+            continue
+        if percent < _BUSY_PERCENT:
+            return ""
+        sentence = f"another process kept the GPU {percent}% busy"
+    return sentence
+
+
+@functools.cache
+def _warn_once(cause: str) -> None:
+    say(
+        f"Whether another process uses the GPU is unknown on this host (NVML says: {cause}). "
+        "Speeds hold only if none does."
+    )
+
+
+def _bus_id() -> str:
+    gpu = find_gpu()
+    if gpu is None:
+        raise nvml.NeverAnswers("there is no GPU")
+    return gpu.bus_id

@@ -1,17 +1,16 @@
 """Jobs on this host: one at a time on each GPU."""
 
 import os
-import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from gemmbench.stacks import nvml
 from gemmbench.support import processes
 from gemmbench.support.errors import Unavailable, UsageError
 from gemmbench.workflows.jobs.children import stop_gently
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
-_QUERY = ("nvidia-smi", "--query-gpu=uuid,name", "--format=csv,noheader")
 
 
 class LocalPool:
@@ -46,8 +45,13 @@ class _LocalJob:
 
 def visible_gpus() -> list[str]:
     """The GPUs that this process may use, by their names to CUDA."""
-    models = _models()
-    # CUDA and nvidia-smi can number unlike GPUs differently, so a number tells no model.
+    try:
+        models = nvml.gpu_models()
+    except nvml.NoAnswer as cause:
+        raise Unavailable(
+            f"--all-gpus needs an NVIDIA GPU, and none could be listed. NVML says: {cause}"
+        ) from None
+    # CUDA and NVML can number unlike GPUs differently, so a number tells no model.
     given = os.environ.get(_VISIBLE, ",".join(models)).split(",")
     names = [name for name in dict.fromkeys(map(str.strip, given)) if name not in ("", "-1")]
     if not (models and names):
@@ -58,12 +62,3 @@ def visible_gpus() -> list[str]:
             f"Choose those of one kind with {_VISIBLE}."
         )
     return names
-
-
-def _models() -> dict[str, str]:
-    """By UUID."""
-    try:
-        done = processes.run_tethered(_QUERY, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
-        return {}
-    return dict(re.findall(r"^(GPU-\S+), (.+)$", done.stdout, re.MULTILINE))

@@ -1,7 +1,7 @@
-import os
 import time
 from functools import partial
 
+import pynvml
 import pytest
 
 from gemmbench.support.errors import Unavailable, UsageError
@@ -9,6 +9,7 @@ from gemmbench.workflows.jobs.local import LocalPool, visible_gpus
 from gemmbench.workflows.jobs.schedule import Died, run_tasks
 from gemmbench.workflows.jobs.slurm import sbatch_options
 from tests.conftest import ROOT
+from tests.fake_nvml import FakeNvml
 from tests.workflows.jobs import tasks
 
 
@@ -54,20 +55,20 @@ def test_the_deadline_stops_a_job_and_starts_no_more(run, tmp_path):
     assert not (tmp_path / "next").exists()
 
 
-def test_the_visible_gpus_are_used_and_must_be_alike(tmp_path, monkeypatch):
-    tool = tmp_path / "nvidia-smi"
-    tool.write_text("#!/bin/sh\nprintf 'GPU-a, H100\\nGPU-b, H100\\n'; echo \"$THIRD\"")
-    tool.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+def test_the_visible_gpus_are_used_and_must_be_alike(monkeypatch):
+    driver = FakeNvml(monkeypatch, models={"GPU-a": "H100", "GPU-b": "H100"})
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert visible_gpus() == ["GPU-a", "GPU-b"]
-    monkeypatch.setenv("THIRD", "GPU-c, T4")
+    driver.models["GPU-c"] = "T4"
     with pytest.raises(UsageError, match="H100 and T4"):
         visible_gpus()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1, 0,1")
     assert visible_gpus() == ["1", "0"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(Unavailable):
+        visible_gpus()
+    driver.fails_to_start = pynvml.NVML_ERROR_DRIVER_NOT_LOADED
+    with pytest.raises(Unavailable, match="NVML says: Driver Not Loaded"):
         visible_gpus()
 
 
