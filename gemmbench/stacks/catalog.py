@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from gemmbench.model.point import Point
 from gemmbench.stacks import git, lines, trees
@@ -18,7 +20,19 @@ from gemmbench.stacks.repository import Repository, line_of
 from gemmbench.stacks.stack import Stack, Tree
 from gemmbench.support.errors import Unavailable, UsageError, suggest
 
-_SETTINGS = ("url", "branch", "build")
+_Text = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _RepositorySettings(msgspec.Struct, forbid_unknown_fields=True):
+    url: _Text
+    branch: _Text = "HEAD"
+    build: _Text | None = None
+
+
+class _Settings(msgspec.Struct):
+    """The part of asv.conf.json's "gemmbench" object that is read here."""
+
+    repositories: dict[str, Any] = {}  # each is checked alone, so that an error can name it
 
 
 class Catalog:
@@ -98,7 +112,7 @@ class Catalog:
     def tree(self, repository: Repository, commit: str | None) -> Tree:
         """With no commit, the work tree as it stands."""
         if commit:
-            only = repository.library == "cutlass" and not repository.build
+            only = bool(repository.header_folders) and not repository.build
             folder = trees.tree_of(repository, commit, headers_only=only)
             return built(repository, folder, f"{repository.line}{commit[:10]}")
         if repository.work_tree is None:
@@ -135,7 +149,7 @@ class Catalog:
         """One from which a release can be made."""
         known = [self._chosen, self.repositories.get(line_of(library))]
         usable = (r for r in known if r and r.library == library)
-        return next((r for r in usable if library == "cutlass" or r.build), None)
+        return next((r for r in usable if r.header_folders or r.build), None)
 
     def _add_tags(self, line: str) -> None:
         if clone := self._clone_of(line):
@@ -158,27 +172,29 @@ def built(repository: Repository, folder: Path, name: str) -> Tree:
         is_work_tree = folder == repository.work_tree
         folder = trees.built(folder, repository.build, is_work_tree=is_work_tree)
     paths = (folder / trees.TARGET, folder / "src", folder / "python", folder)
-    # A CUTLASS clone is only headers: its Python packages need a build of their own.
-    usable = () if repository.library == "cutlass" else tuple(p for p in paths if p.is_dir())
+    # A library of headers puts nothing on the path: its Python packages need builds of their own.
+    usable = () if repository.header_folders else tuple(p for p in paths if p.is_dir())
     return Tree(folder, usable, repository.library, repository.work_tree, name)
 
 
 def _listed(config: dict[str, Any]) -> list[Repository]:
-    ours = config.get("gemmbench", {})
-    listed = ours.get("repositories", {}) if isinstance(ours, dict) else None
-    if not isinstance(listed, dict):
-        raise UsageError('asv.conf.json: write "gemmbench": {"repositories": {"NAME": "PATH"}}.')
-    repositories = []
-    for name, given in listed.items():
-        entry = given if isinstance(given, dict) else {"url": given}
-        for key in entry.keys() - _SETTINGS:
-            raise UsageError(
-                f"asv.conf.json: the repository {name} has {key!r}, which is not one of "
-                f"{', '.join(_SETTINGS)}."
-            )
-        if "url" not in entry or not all(isinstance(v, str) and v for v in entry.values()):
-            raise UsageError(f'asv.conf.json: the repository {name} needs a path or URL as "url".')
-        repositories.append(
-            Repository(entry["url"], name, entry.get("branch", "HEAD"), entry.get("build"))
+    try:
+        listed = msgspec.convert(config.get("gemmbench", {}), _Settings).repositories
+    except msgspec.ValidationError:
+        raise UsageError(
+            'asv.conf.json: write "gemmbench": {"repositories": {"NAME": "PATH"}}.'
+        ) from None
+    return [_repository(name, given) for name, given in listed.items()]
+
+
+def _repository(name: str, given: object) -> Repository:
+    try:
+        entry = msgspec.convert(
+            {"url": given} if isinstance(given, str) else given, _RepositorySettings
         )
-    return repositories
+    except msgspec.ValidationError as error:
+        raise UsageError(
+            f"asv.conf.json: the repository {name} is a path or URL, or an object with that as "
+            f'"url" and perhaps "branch" and "build". {error}.'
+        ) from None
+    return Repository(entry.url, name, entry.branch, entry.build)

@@ -6,16 +6,15 @@ import os
 import re
 from pathlib import Path
 
-_DEEPEST = 4
+_DEEPEST = 4  # folders down, which reaches a copy such as src/pkg/third_party/cutlass
 
 
-def cutlass_root(overlay: Path | None = None) -> Path | None:
-    """The folder that holds include/: the overlay's, or CUTLASS_DIR, or the installed wheel's."""
-    if overlay is None and (chosen := os.environ.get("CUTLASS_DIR")):
+def cutlass_root() -> Path | None:
+    """The folder that holds include/: CUTLASS_DIR, or the installed wheel's."""
+    if chosen := os.environ.get("CUTLASS_DIR"):
         root = Path(chosen).resolve()
     else:
-        search = [str(overlay)] if overlay else None
-        package = importlib.machinery.PathFinder.find_spec("cutlass_library", search)
+        package = importlib.machinery.PathFinder.find_spec("cutlass_library")
         if package is None or package.origin is None:
             return None
         root = Path(package.origin).with_name("source")

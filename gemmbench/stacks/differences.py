@@ -5,10 +5,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from gemmbench.stacks import lines
-from gemmbench.stacks.builds import tree_digest
+from gemmbench.stacks.lines import Line
 from gemmbench.stacks.stack import Stack, Tree
 
 
@@ -50,58 +48,63 @@ class Differences(NamedTuple):
 
 def differences(old: Loaded, new: Loaded) -> Differences:
     first, second = old.facts, new.facts
-    for library in lines.names():
-        if (homes := (old.home(library), new.home(library)))[0] != homes[1]:
-            for facts, home in zip((first, second), homes, strict=True):
-                facts[library] = facts.get(library, "absent") + f" ({home})" * bool(home)
-    roots = old.stack.cutlass, new.stack.cutlass
-    if first.get("cutlass") == second.get("cutlass") and roots[0] and roots[1]:
-        digests = [tree_digest(root / "include") for root in dict.fromkeys(roots) if root]
-        if len(set(digests)) > 1:
-            first["cutlass"] += f" (headers {digests[0][:8]})"
-            second["cutlass"] += f" (headers {digests[1][:8]})"
+    for line in lines.every():
+        notes = old.home(line.name), new.home(line.name)
+        if notes[0] == notes[1] and first.get(line.name) == second.get(line.name):
+            notes = _digests(line, old.stack, new.stack)
+        if notes[0] != notes[1]:
+            for facts, note in zip((first, second), notes, strict=True):
+                facts[line.name] = facts.get(line.name, "absent") + f" ({note})" * bool(note)
     listed = {
         name: (first.get(name, "absent"), second.get(name, "absent"))
         for name in dict.fromkeys([*first, *second])
         if first.get(name) != second.get(name)
     }
     changed = listed.keys() & set(lines.names())
-    if "sources" in listed and not ("cutlass" in listed and _alike_but_for_cutlass(old, new)):
+    differing = [line for line in lines.every() if line.name in listed]
+    if "sources" in listed and not _alike_but_for(differing, old, new):
         trees = (tree for side in (old, new) for tree in side.stack.trees if not tree.library)
         changed |= {str(path) for tree in trees for path in tree.paths}
     for name in {*old.stack.overlays, *new.stack.overlays} & listed.keys() - set(lines.names()):
         changed |= {str(s.stack.overlays[name]) for s in (old, new) if name in s.stack.overlays}
-    narrow = {*lines.names(), "sources", "CUTLASS_DIR", *old.stack.overlays, *new.stack.overlays}
-    anything = not listed or "torch" in listed or listed.keys() - narrow
-    warnings = dict.fromkeys(filter(None, map(_broken_pin, (old, new))))
-    return Differences(listed, None if anything else changed, list(warnings))
+    # These reach only the kernels that use them. Any other difference, such as a flag, reaches all.
+    narrow = {"sources", *old.stack.overlays, *new.stack.overlays}
+    narrow.update(name for line in lines.every() for name in (line.name, line.variable) if name)
+    under_all = any(line.under_every_kernel for line in differing)
+    anything = not listed or under_all or listed.keys() - narrow
+    warnings = (
+        line.warning(side.name, side.facts, side.introduction)
+        for side in (old, new)
+        for line in lines.every()
+    )
+    return Differences(
+        listed, None if anything else changed, list(dict.fromkeys(filter(None, warnings)))
+    )
 
 
-def _broken_pin(side: Loaded) -> str:
-    pin, triton = side.introduction["triton_pin"], side.facts.get("triton")
-    try:
-        if pin and triton and not SpecifierSet(pin).contains(triton, prereleases=True):
-            return (
-                f"torch {side.record['torch']} pins triton{pin}, and {side.name} has {triton}. "
-                "Plain Triton kernels usually run, but torch.compile may not."
-            )
-    except (InvalidSpecifier, ValueError):
-        pass
-    return ""
+def _digests(line: Line, old: Stack, new: Stack) -> tuple[str, str]:
+    """For two copies that give the same version, as commits between two releases do."""
+    first, second = old.locate(line), new.locate(line)
+    if first and second and first != second:
+        return line.digest(first), line.digest(second)
+    return "", ""
 
 
-def _alike_but_for_cutlass(old: Loaded, new: Loaded) -> bool:
+def _alike_but_for(differing: list[Line], old: Loaded, new: Loaded) -> bool:
+    """Whether two trees differ only in the libraries that they hold, as after a submodule bump."""
+    held = [line for line in differing if line.variable]
+
     def files(tree: Tree) -> dict[Path, Path]:
-        found = {}
+        found, skipped = {}, [tree.locate(line) for line in held]
         for folder, below, names in os.walk(tree.folder):
             below[:] = [
-                n for n in below if n[0] != "." and Path(folder, n).resolve() != tree.cutlass
+                n for n in below if n[0] != "." and Path(folder, n).resolve() not in skipped
             ]
             for path in (Path(folder, name) for name in names if name[0] != "."):
                 found[path.relative_to(tree.folder)] = path
         return found
 
-    if not len(old.stack.trees) == len(new.stack.trees) == 1:
+    if not (held and len(old.stack.trees) == len(new.stack.trees) == 1):
         return False
     first, second = files(old.stack.trees[0]), files(new.stack.trees[0])
     return first.keys() == second.keys() and all(

@@ -111,7 +111,7 @@ def with_requirements(stack: Stack, requirements: Sequence[str]) -> Stack:
     return replace(stack, overlays=stack.overlays | {"requirements": folder})
 
 
-_UNDER_TEST = {line.package for line in map(lines.get, lines.names())}
+_UNDER_TEST = {line.package for line in lines.every()}
 
 
 def _requirement(text: str) -> str:

@@ -4,6 +4,8 @@ import datetime
 import json
 from pathlib import Path
 
+import msgspec
+
 from gemmbench.model.point import Point
 from gemmbench.stacks import index, lines
 from gemmbench.stacks.lines import Span, parse_point
@@ -13,6 +15,13 @@ from gemmbench.support.files import locked, read_lines, write_text
 from gemmbench.support.progress import say
 
 _FORMAT = 1
+
+
+class _Row(msgspec.Struct):
+    """Of releases.jsonl. A later format may add keys, and is still read for these."""
+
+    point: str
+    date: datetime.date
 
 
 class Releases:
@@ -69,11 +78,9 @@ class Releases:
         dates: dict[Point, datetime.date] = {}
         for text in read_lines(self._path):
             try:
-                row = json.loads(text)
-                dates.setdefault(
-                    parse_point(row["point"]), datetime.date.fromisoformat(row["date"])
-                )
-            except (ValueError, KeyError, TypeError, AttributeError, UsageError):
+                row = msgspec.json.decode(text, type=_Row)
+                dates.setdefault(parse_point(row.point), row.date)
+            except (msgspec.DecodeError, UnicodeError, UsageError):
                 continue  # the next refresh adds the release again
         return dates
 

@@ -11,13 +11,6 @@ from gemmbench.stacks import git, lines
 from gemmbench.stacks.lines import release_point
 from gemmbench.support.errors import UsageError, suggest
 
-# What marks a clone of each library.
-_MARKERS = {
-    "cutlass": "include/cutlass/cutlass.h",
-    "triton": "python/triton/__init__.py",
-    "torch": "torch/torch_version.py",
-    "numpy": "numpy/linalg/__init__.py",
-}
 _LOG = ("log", "--first-parent", "--no-notes", "--encoding=UTF-8", "--format=%H %s", "-z")
 
 
@@ -48,9 +41,15 @@ class Repository:
     @cached_property
     def library(self) -> str | None:
         """The library that this is a clone of, if any."""
-        found = git.maybe(self.folder, "ls-tree", "--name-only", self.branch, *_MARKERS.values())
-        known = (name for name, marker in _MARKERS.items() if marker in found.splitlines())
+        markers = {line.clone_marker: line.name for line in lines.every() if line.clone_marker}
+        found = git.maybe(self.folder, "ls-tree", "--name-only", self.branch, *markers)
+        known = (name for marker, name in markers.items() if marker in found.splitlines())
         return next(known, self.given_name if self.given_name in lines.names() else None)
+
+    @property
+    def header_folders(self) -> tuple[str, ...]:
+        """For a clone of a library that is only headers, the folders that hold them."""
+        return lines.get(self.library).header_folders if self.library else ()
 
     @cached_property
     def line(self) -> str:

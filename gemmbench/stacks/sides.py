@@ -11,7 +11,6 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from gemmbench.model.point import Point
 from gemmbench.stacks import install, lines
 from gemmbench.stacks.catalog import Catalog
-from gemmbench.stacks.cutlass import headers_under
 from gemmbench.stacks.lines import line_named
 from gemmbench.stacks.stack import SECRET, Stack, Tree
 from gemmbench.support.errors import UsageError
@@ -45,17 +44,17 @@ class Side:
         libraries += [*map(_package, side.wheels), *(str(tree.library) for tree in side.folders)]
         if len(set(libraries)) < len(libraries):
             raise UsageError(f"A stack holds one of each library, and {text!r} names two.")
-        if side.python and "torch" in libraries:
-            raise UsageError(f"{text!r} names both a torch and an environment. Choose one.")
+        if side.python and (large := next(filter(_needs_own_environment, libraries), None)):
+            raise UsageError(f"{text!r} names both a {large} and an environment. Choose one.")
         side.name = ",".join(names)
         return side
 
     def stack(self, catalog: Catalog) -> Stack:
         """Raises Unavailable if a part of it cannot be had."""
-        torch = next((wheel for wheel in self.wheels if _package(wheel) == "torch"), None)
-        apart = self.python or (torch and install.environment_of(torch) / "bin/python")
+        large = next((w for w in self.wheels if _needs_own_environment(_package(w))), None)
+        apart = self.python or (large and install.environment_of(large) / "bin/python")
         stack = catalog.stack(self.points, apart)
-        wheels = {_package(w): install.overlay_of(w, apart) for w in self.wheels if w != torch}
+        wheels = {_package(w): install.overlay_of(w, apart) for w in self.wheels if w != large}
         trees = [*self.folders, *stack.trees]
         if self.work_tree and catalog.default:
             trees.append(catalog.tree(catalog.default, None))
@@ -126,10 +125,12 @@ def _package(wheel: Path) -> str:
         package = parse_wheel_filename(wheel.name)[0]
     except InvalidWheelFilename as error:
         raise UsageError(f"{wheel} is not named as a wheel: {error}") from None
-    return next(
-        (name for name in lines.names() if lines.get(name).package == package),
-        package,
-    )
+    return next((line.name for line in lines.every() if line.package == package), package)
+
+
+def _needs_own_environment(library: str) -> bool:
+    line = lines.find(library)
+    return bool(line and line.own_environment)
 
 
 def _python(path: Path) -> Path | None:
@@ -145,12 +146,6 @@ def _source_folder(library: str, text: str) -> Tree:
     if not folder.is_dir():
         hint = f" For a release, write {library}=={text}." if text[0].isdigit() else ""
         raise UsageError(f"{library}={text}: there is no such folder.{hint}")
-    if library == "cutlass":
-        root = headers_under(folder.parent if folder.name == "include" else folder)
-        if root is None:
-            raise UsageError(f"{folder} holds no include/cutlass/cutlass.h.")
-        return Tree(root, (), library)
-    for home in (folder, folder / "python", folder / "src", folder.parent):
-        if (home / library / "__init__.py").is_file():
-            return Tree(home, (home,), library)
-    raise UsageError(f"{folder} holds no {library}/__init__.py.")
+    line = lines.get(library)
+    home = line.sources_in(folder)
+    return Tree(home, (home,) if line.module else (), library)

@@ -1,6 +1,6 @@
 """A stack: the installed software, with some points put in front of it."""
 
-import importlib.metadata
+import importlib.util
 import os
 import re
 import sys
@@ -13,9 +13,10 @@ from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.cutlass import cutlass_root, cutlass_version, headers_under
-from gemmbench.stacks.lines import release_point
+from gemmbench.stacks.lines import Line
 from gemmbench.stacks.machine import cpu_name, find_gpu
+from gemmbench.stacks.versions import installed_version as installed_version
+from gemmbench.stacks.versions import is_older, release_point
 from gemmbench.support.errors import BrokenStack, UsageError
 
 PRECISION_VARIABLES = {
@@ -36,24 +37,28 @@ _SPEED_VARIABLES = {
 }
 
 
-def installed_version(package: str) -> str | None:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return None
+def installed_point(name: str) -> Point | None:
+    line = lines.get(name)
+    if line.variable and os.environ.get(line.variable):
+        return None  # what the variable names hides the installed wheel
+    version = installed_version(line.package)
+    return release_point(name, version) if version else None
 
 
-def installed_point(line: str) -> Point | None:
-    if line == "cutlass" and os.environ.get("CUTLASS_DIR"):
-        return None  # those headers hide the installed wheel's
-    version = installed_version(lines.get(line).package)
-    return release_point(line, version) if version else None
+def why_torch_will_not_do() -> str | None:
+    """Installing gemmbench never upgrades torch, so this is where an old one is refused."""
+    version, oldest = installed_version("torch"), lines.get("torch").oldest
+    if version is None:
+        return None if importlib.util.find_spec("torch") else "torch is missing: pip install torch"
+    return (
+        f"torch is {version}, and must be {oldest} or later" if is_older(version, oldest) else None
+    )
 
 
 def choose_device(asked: str | None, line: str | None = None) -> str:
     if asked not in (None, "cpu", "cuda"):
         raise UsageError(f"The device is cpu or cuda, not {asked!r}.")
-    if chosen := asked or (line and line in lines.names() and lines.get(line).device):
+    if chosen := asked or ((found := lines.find(line)) and found.device):
         return chosen
     return "cuda" if find_gpu() and "+cpu" not in (installed_version("torch") or "") else "cpu"
 
@@ -65,10 +70,10 @@ def variables_set(device: str) -> dict[str, str]:
 
 def curve_of(line: str | None, device: str) -> dict[str, str]:
     """What must stay the same along one curve: the stack, less what the line itself varies."""
-    parts = {name: installed_version(name) for name in ("torch", "numpy")}
-    if device == "cuda" and (gpu := find_gpu()):
-        headers = cutlass_version(root) if (root := cutlass_root()) else None
-        parts |= {"triton": installed_version("triton"), "cutlass": headers}
+    gpu = find_gpu() if device == "cuda" else None
+    held = (other for other in lines.every() if ("cuda" if gpu else "cpu") in other.in_curves_on)
+    parts = {other.name: other.curve_part() for other in held}
+    if gpu:
         parts |= {"nvcc": nvcc_version(), "driver": gpu.driver.split(".")[0]}
     varied = lines.get(line).affects if line else ()
     kept = {name: value for name, value in parts.items() if value and name not in varied}
@@ -93,10 +98,9 @@ class Tree(NamedTuple):
     def title(self) -> str:
         return self.name or str(self.folder)
 
-    @property
-    def cutlass(self) -> Path | None:
-        """Its own headers, a submodule's or a vendored copy's."""
-        return None if self.library not in (None, "cutlass") else headers_under(self.folder)
+    def locate(self, line: Line) -> Path | None:
+        """A library that is not imported: the tree itself, a submodule or a vendored copy."""
+        return line.locate(self.folder) if self.library in (None, line.name) else None
 
 
 @dataclass(frozen=True)
@@ -119,15 +123,20 @@ class Stack:
         folders = [*(path for tree in self.trees for path in tree.paths), *self.overlays.values()]
         return list(map(str, folders))
 
+    def locate(self, line: Line) -> Path | None:
+        """Where this stack has a library that is not imported, such as headers."""
+        if overlay := self.overlays.get(line.name):
+            return line.locate(overlay)
+        if root := next(filter(None, (tree.locate(line) for tree in self.trees)), None):
+            return root
+        if line.variable and (chosen := self.variables.get(line.variable)):
+            return line.locate(Path(chosen))
+        return None if self.other_python else line.locate_installed()
+
     @property
     def cutlass(self) -> Path | None:
-        if overlay := self.overlays.get("cutlass"):
-            return cutlass_root(overlay)
-        if root := next(filter(None, (tree.cutlass for tree in self.trees)), None):
-            return root
-        if chosen := self.variables.get("CUTLASS_DIR"):
-            return headers_under(Path(chosen))
-        return None if self.other_python else cutlass_root()
+        """The headers that nvcc builds against."""
+        return self.locate(lines.get("cutlass"))
 
     @property
     def libraries(self) -> set[str]:
@@ -137,12 +146,12 @@ class Stack:
 
     @property
     def torch_varies(self) -> bool:
-        return "torch" in self.libraries
+        """Whether torch.mm is under test, and so cannot be the control."""
+        return any(lines.get(name).rules_out_torch_control for name in self.libraries)
 
     @property
     def modules_to_load(self) -> list[str]:
-        """CUTLASS is headers, so there is nothing of it to import."""
-        return sorted(self.libraries - {"cutlass"})
+        return sorted(filter(None, (lines.get(name).module for name in self.libraries)))
 
     def environment(self, device: str) -> dict[str, str]:
         variables = os.environ | self.variables
@@ -155,15 +164,13 @@ class Stack:
             variables["PYTHONDONTWRITEBYTECODE"] = "1"  # one of them may be the user's work tree
         if tree := next((tree for tree in self.trees if tree.folder != tree.work_tree), None):
             variables["GEMMBENCH_BUILT"] = str(tree.folder)
-        if root := self.cutlass:
-            variables["CUTLASS_DIR"] = str(root)
-        # torch's extension cache does not notice that the headers changed.
-        identity = {"points": repr(self.points), "cutlass": str(root), "python": self.python}
-        identity["paths"] = repr(self.paths)
-        identity |= {
-            "torch": str(installed_version("torch")),
-            "headers": str(root and cutlass_version(root)),
-        }
+        # torch's extension cache does not notice that the headers changed, so all of these name it.
+        identity = {"points": repr(self.points), "paths": repr(self.paths), "python": self.python}
+        identity["torch"] = str(installed_version("torch"))
+        for line in lines.every():
+            if line.variable and (root := self.locate(line)):
+                variables[line.variable] = str(root)
+                identity[line.name] = f"{root} {line.version_at(root)}"
         variables["TORCH_EXTENSIONS_DIR"] = str(cache_dir("extensions", curve_id(identity)))
         variables["GEMMBENCH_CACHE"] = str(cache_dir())
         variables.setdefault("PYTHONHASHSEED", "0")  # so that what follows a set's order repeats
@@ -174,7 +181,11 @@ class Stack:
         return variables
 
     def check_origins(self, origins: dict[str, str]) -> None:
-        homes = self.overlays | ({"torch": self.own_environment} if self.own_environment else {})
+        """Raises BrokenStack unless each library under test was loaded from its own folder."""
+        homes = dict(self.overlays)
+        if self.own_environment:
+            apart = (name for name in self.libraries if lines.get(name).own_environment)
+            homes |= dict.fromkeys(apart, self.own_environment)
         homes |= {tree.library: tree.folder for tree in self.trees if tree.library}
         for line in homes.keys() & set(lines.names()):
             origin, home = origins.get(line), homes[line]

@@ -18,7 +18,6 @@ from gemmbench.support.processes import run_tethered
 from gemmbench.support.progress import say
 
 _BUILD_LIMIT_SECONDS = 6 * 3600
-_HEADERS = ("include/", "tools/util/include/")  # a tenth of a CUTLASS tree
 TARGET = ".gemmbench-target"
 
 
@@ -31,7 +30,7 @@ def tree_of(repository: Repository, commit: str, *, headers_only: bool = False) 
             own = {"GIT_DIR": git_dir, "GIT_WORK_TREE": str(folder)}
             own["GIT_INDEX_FILE"] = str(Path(scratch, "index"))
             git.git(folder, "read-tree", "--empty" if headers_only else commit, **own)
-            for prefix in _HEADERS if headers_only else ():
+            for prefix in repository.header_folders if headers_only else ():
                 if git.maybe(repository.folder, "ls-tree", commit, prefix):
                     git.git(folder, "read-tree", f"--prefix={prefix}", f"{commit}:{prefix}", **own)
             git.git(folder, "checkout-index", "--all", "--force", **own)

@@ -1,60 +1,61 @@
-"""What one call of a kernel really touches. One that never reaches a library cannot test it."""
+"""What a worker has loaded, and what one call of a kernel really touches. The lines say both."""
 
 import contextlib
-import functools
-import mmap
-import os
+import importlib
 import sys
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks import lines
+from gemmbench.stacks.lines.line import CallTrace, Found
 from gemmbench.stacks.sources import sources_built
 
-_BEGAN = time.time()
-_MARKS = {"triton": ("/triton/", "/torch/_inductor/"), "numpy": ("/numpy/",)}
-_CUTLASS_PACKAGES = ("/cutlass/", "/cutlass_cppgen/")
-_OURS = str(Path(__file__).parents[1])
+
+def load_libraries(modules: Iterable[str], device: str) -> dict[str, Found]:
+    """Imports those modules, and gives each line's library as this process has it, by line."""
+    imported = {name: importlib.import_module(name) for name in modules}
+    found = {
+        line.name: line.found(device, imported.get(line.module or "")) for line in lines.every()
+    }
+    return {name: library for name, library in found.items() if library}
 
 
 @dataclass
 class Usage:
-    files: set[str] = field(default_factory=set)
+    trace: CallTrace = field(default_factory=CallTrace)
     tuned: dict[str, str] = field(default_factory=dict)  # each autotuner's choice
 
     def libraries(self, launches: list[dict[str, Any]], paths: list[str]) -> list[str]:
         """`paths` are the stack's own folders, of which those in use are named too."""
-        theirs = [file for file in self.files if not file.startswith(_OURS)]
-        used = {name for name, marks in _MARKS.items() if _any_has(theirs, marks)} | {"torch"}
-        binaries = _loaded_binaries()
-        rebuilt = [binary for binary in binaries if _built_against_cutlass(binary)]
-        if _any_has(theirs, _CUTLASS_PACKAGES) or any(_launches(b, launches) for b in rebuilt):
-            used.add("cutlass")
+        names = [launch["name"] for launch in launches]
+        call = replace(self.trace, binaries=_loaded_binaries(), launches=names)
+        used = {line.name for line in lines.every() if line.touched_by(call)}
         # A constant is read on import and leaves no trace in a call, so here loading counts.
         modules = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
-        loaded = [*filter(None, modules), *map(str, binaries), *map(str, sources_built)]
+        loaded = [*filter(None, modules), *map(str, call.binaries), *map(str, sources_built)]
         return sorted(used | {p for p in paths if any(str(f).startswith(p + "/") for f in loaded)})
 
 
 @contextlib.contextmanager
 def watched() -> Iterator[Usage]:
     usage = Usage()
+    searched: set[CodeType] = set()
 
     def note(frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
         if event == "call":
-            usage.files.add(code.co_filename)
-        elif event == "c_call" and "numpy" in argument.__name__:  # Tensor.numpy, from_numpy
-            usage.files.add("/numpy/")
-        elif event == "return" and code.co_name == "run" and "autotuner" in code.co_filename:
-            tuner = frame.f_locals.get("self")
-            if config := getattr(tuner, "best_config", None):
-                name = getattr(getattr(tuner, "base_fn", None), "__name__", "a kernel")
-                usage.tuned[name] = str(config)
+            usage.trace.files.add(code.co_filename)
+        elif event == "c_call":
+            usage.trace.builtins.add(argument.__name__)
+        elif event == "return":
+            if code not in searched:
+                searched.add(code)
+                usage.trace.compiled.update(map(id, _compiled_functions(frame)))
+            if code.co_name == "run" and "autotuner" in code.co_filename:
+                usage.tuned |= _choice_of(frame.f_locals.get("self"))
 
     earlier = sys.getprofile()
     sys.setprofile(note)
@@ -64,14 +65,22 @@ def watched() -> Iterator[Usage]:
         sys.setprofile(earlier)
 
 
-def _any_has(files: list[str], marks: tuple[str, ...]) -> bool:
-    """Only within a package: a user's own folder may be named triton or cutlass too."""
-    homes = [
-        f"{Path(file).parents[1]}{mark}"
-        for mark in marks
-        if (file := getattr(sys.modules.get(mark.split("/")[1]), "__file__", None))
-    ]
-    return any(file.startswith(tuple(homes)) or file in marks for file in files)
+def _compiled_functions(frame: FrameType) -> list[object]:
+    """Those that a frame's variables hold, or that it names in a module, as in blas.sgemm."""
+    names = frame.f_code.co_names
+    values = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
+    opened = set()
+    for value in values:
+        # By type, since isinstance would run a proxy's own code.
+        if issubclass(type(value), ModuleType) and id(value) not in opened:
+            opened.add(id(value))
+            values += map(vars(value).get, names)
+    return [v for v in values if callable(v) and not issubclass(type(v), FunctionType | type)]
+
+
+def _choice_of(autotuner: Any) -> dict[str, str]:
+    name = getattr(getattr(autotuner, "base_fn", None), "__name__", "a kernel")
+    return {name: str(config)} if (config := getattr(autotuner, "best_config", None)) else {}
 
 
 def _loaded_binaries() -> set[Path]:
@@ -79,25 +88,3 @@ def _loaded_binaries() -> set[Path]:
         rows = (row.split(maxsplit=5) for row in Path("/proc/self/maps").read_text().splitlines())
         return {Path(row[5]) for row in rows if len(row) == 6 and "x" in row[1] and "/" in row[5]}
     return set()
-
-
-@functools.cache  # asked of every loaded binary, for every case
-def _built_against_cutlass(binary: Path) -> bool:
-    if binary.is_relative_to(cache_dir("builds")):
-        headers = binary.with_suffix(".headers")
-        return headers.exists() and "include/cut" in headers.read_text()
-    if binary.is_relative_to(cache_dir("triton")):
-        return False
-    # Another build system's: kept in a folder of this stack's own, or made since the worker began.
-    homes = (os.environ.get(name) for name in ("TORCH_EXTENSIONS_DIR", "GEMMBENCH_BUILT"))
-    if any(home and binary.is_relative_to(home) for home in homes):
-        return True
-    return not binary.exists() or binary.stat().st_mtime > _BEGAN
-
-
-def _launches(binary: Path, launches: list[dict[str, Any]]) -> bool:
-    """Whether it holds a kernel that was launched. Where that cannot be told, loading counts."""
-    if not launches or not binary.exists():
-        return True
-    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return any(data.find(launch["name"].encode()) >= 0 for launch in launches)

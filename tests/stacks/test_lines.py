@@ -1,12 +1,15 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmbench.model.point import Point
-from gemmbench.stacks import index, lines
+from gemmbench.stacks import index, lines, stack
 from gemmbench.stacks.lines import Span, parse_point
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.stack import curve_of
+from gemmbench.stacks.versions import is_older, release_point
 from gemmbench.support.errors import Unavailable, UsageError
 
 
@@ -87,3 +90,57 @@ def test_a_curve_leaves_out_what_its_line_varies_and_holds_the_variables(monkeyp
     assert "torch" in plain and "numpy" not in plain
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
     assert curve_of("numpy", "cpu") == plain | {"NVIDIA_TF32_OVERRIDE": "0"}
+
+
+@pytest.mark.parametrize(
+    ("line", "device", "parts"),
+    [
+        (None, "cpu", "torch numpy"),
+        ("torch", "cpu", "numpy"),
+        ("cutlass", "cuda", "torch numpy triton nvcc driver"),
+        ("triton", "cuda", "torch numpy cutlass nvcc driver"),
+        ("torch", "cuda", "numpy cutlass nvcc driver"),
+        ("numpy", "cuda", "torch triton cutlass nvcc driver"),
+    ],
+)
+def test_curves_hold_what_stored_ones_do(line, device, parts, monkeypatch, tmp_path):
+    (headers := tmp_path / "include/cutlass").mkdir(parents=True)
+    (headers / "cutlass.h").touch()
+    (headers / "version.h").write_text("#define CUTLASS_MAJOR 4\n#define CUTLASS_MINOR 2\n")
+    monkeypatch.setenv("CUTLASS_DIR", str(tmp_path))
+    monkeypatch.setattr("importlib.metadata.version", lambda package: f"of {package}")
+    monkeypatch.setattr(stack, "find_gpu", lambda: SimpleNamespace(driver="580.95.05"))
+    monkeypatch.setattr(stack, "nvcc_version", lambda: "13.0.88")
+    monkeypatch.setattr(stack, "variables_set", lambda device: {})
+    values = {"cutlass": "4.2", "nvcc": "13.0.88", "driver": "580"}
+    curve = curve_of(line, device)
+    del curve["python"]
+    assert curve == {name: values.get(name, f"of {name}") for name in parts.split()}
+
+
+@pytest.mark.parametrize(
+    "version", ["2.4.0rc1", "2.4.0.post1", "2.4.0.dev3", "1!2.4", "2.x", "9" * 5000]
+)
+def test_only_a_final_release_is_a_point(version):
+    assert release_point("torch", version) is None
+
+
+def test_a_build_counts_as_its_release():
+    assert release_point("torch", "2.11.0+cu130") == Point("torch", (2, 11, 0))
+    versions = ["2.3.1+cpu", "2.4.0a0+git1a2b", "2.10.0", "a fork"]
+    assert [is_older(version, "2.4.0") for version in versions] == [True, False, False, False]
+
+
+def test_a_damaged_row_of_releases_is_kept_and_passed_over(tmp_path):
+    rows = [
+        b'{"format": 1, "point": "numpy-2.0.0", "date": "2024-06-16"}',
+        b'{"format": 1, "point": "numpy-2.1.0", "date": "soon"}',
+        b'{"format": 1, "point": 7, "date": "2024-06-16"}',
+        b'{"format": 1, "point": "numpy-\xff',
+        b"[]",
+    ]
+    (path := tmp_path / "releases.jsonl").write_bytes(b"\n".join(rows))
+    known = Releases(tmp_path)
+    known.add({Point("numpy", (2, 2, 0)): "2024-12-08"})
+    assert list(map(str, known.on("numpy"))) == ["numpy-2.0.0", "numpy-2.2.0"]
+    assert path.read_bytes().splitlines()[:-1] == rows

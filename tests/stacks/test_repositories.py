@@ -149,3 +149,19 @@ def test_a_commit_that_the_clone_lacks_is_abandoned_only_if_another_took_its_pla
     assert (branch.points, branch.abandoned) == ([replaced], True)
     assert side_branches(catalog.default, [first, newer]) == []
     assert side_branches(catalog.default, [replaced]) == []
+
+
+@pytest.mark.parametrize(
+    ("repositories", "says"),
+    [
+        (["a"], '{"NAME": "PATH"}'),
+        ({"ours": 3}, "the repository ours is a path or URL"),
+        ({"ours": ""}, "length >= 1"),
+        ({"ours": {"branch": "main"}}, "missing required field `url`"),
+        ({"ours": {"url": ".", "brunch": "main"}}, "unknown field `brunch`"),
+    ],
+)
+def test_a_bad_list_of_repositories_says_what_is_wrong(repositories, says, tmp_path):
+    catalog = Catalog(tmp_path, {"gemmbench": {"repositories": repositories}})
+    with pytest.raises(UsageError, match=says):
+        catalog.library("ours@")

@@ -1,59 +1,41 @@
-"""Lines, the points on them, and how users name both."""
+"""The lines, one in each file here, and how users name them and their points."""
 
+import functools
+import importlib
+import pkgutil
 import re
 from typing import NamedTuple
 
 from gemmbench.model.point import Point
+from gemmbench.stacks.lines.line import Line as Line
+from gemmbench.stacks.versions import release_point as release_point
 from gemmbench.support.errors import UsageError, suggest
 
 
-class Line(NamedTuple):
-    name: str
-    package: str
-    repository: str  # on GitHub, with each release tagged as v1.2.3
-    oldest: str  # earlier releases are not listed
-    affects: tuple[str, ...]  # the libraries whose kernels a release can change
-    device: str | None = None  # where its built-in kernels run, if only on one
-    own_environment: bool = False  # too large, and too bound to its dependencies, for an overlay
-
-    @property
-    def upstream(self) -> str:
-        return f"https://github.com/{self.repository}"
+@functools.cache
+def _built_in() -> dict[str, Line]:
+    files = (entry.name for entry in pkgutil.iter_modules(__path__))
+    modules = (importlib.import_module(f"{__name__}.{name}") for name in files)
+    found = [module.LINE for module in modules if hasattr(module, "LINE")]
+    return {line.name: line for line in sorted(found, key=lambda line: line.place)}
 
 
-_BUILT_IN = {
-    "cutlass": Line("cutlass", "nvidia-cutlass", "NVIDIA/cutlass", "3.3.0", ("cutlass",)),
-    "triton": Line("triton", "triton", "triton-lang/triton", "3.0.0", ("triton",)),
-    "torch": Line(
-        "torch", "torch", "pytorch/pytorch", "2.4.0", ("torch", "triton"), own_environment=True
-    ),
-    "numpy": Line("numpy", "numpy", "numpy/numpy", "1.24.0", ("numpy",), device="cpu"),
-}
+def every() -> list[Line]:
+    """In the order in which they are shown."""
+    return list(_built_in().values())
 
 
 def names() -> list[str]:
-    """Of the built-in lines, in the order in which they are shown."""
-    return list(_BUILT_IN)
+    return list(_built_in())
 
 
 def find(name: str | None) -> Line | None:
-    return _BUILT_IN.get(name or "")
+    return _built_in().get(name or "")
 
 
 def get(name: str) -> Line:
     """For a name that is known to be a line's."""
-    return _BUILT_IN[name]
-
-
-def release_point(line: str, version: str) -> Point | None:
-    """None unless it is a final release. 3.7, 3.7.0 and 3.7.0.0 are one version."""
-    # A local part, such as +cpu, names a build and not a release.
-    if not (match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\+.+)?", version.strip())):
-        return None
-    parts = [*map(int, match[1].split(".")), 0, 0]
-    while len(parts) > 3 and parts[-1] == 0:
-        parts.pop()
-    return Point(line, tuple(parts))
+    return _built_in()[name]
 
 
 def parse_point(text: str) -> Point:
@@ -67,11 +49,11 @@ def parse_point(text: str) -> Point:
 
 
 def line_named(text: str) -> str:
-    for name, line in _BUILT_IN.items():
-        if text.strip().lower().replace("_", "-") in (name, line.package):
-            return name
+    for line in every():
+        if text.strip().lower().replace("_", "-") in (line.name, line.package):
+            return line.name
     raise UsageError(
-        f"{text!r} is not one of the lines: {', '.join(_BUILT_IN)}.{suggest(text, _BUILT_IN)}"
+        f"{text!r} is not one of the lines: {', '.join(names())}.{suggest(text, names())}"
     )
 
 
