@@ -1,9 +1,9 @@
 """Reading what --shapes is given: shapes, lists and tables of them, models and traces."""
 
-import codecs
 import gzip
 import io
 import json
+import logging
 import os
 import re
 import zlib
@@ -203,32 +203,29 @@ def _read_text(path: Path) -> str:
 
 
 def _read_within_limit(file: IO[bytes], known_size: int) -> str:
-    data = bytearray(file.read(_FIRST_BYTES))
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    start = file.read(_FIRST_BYTES)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError("this is a workbook or an archive. Save the table as CSV.")
-    encoding = _encoding(data)
-    beginning = data.decode(encoding, errors="replace")
+    beginning = _decoded(start)
     if "\0" in beginning:
         raise UsageError("this is not a text file.")
     limit, kind = (LARGEST_TRACE, "JSON") if _is_json(beginning) else (LARGEST_FILE, "a list")
-    while max(len(data), known_size) <= limit and (chunk := file.read(_CHUNK_BYTES)):
-        data += chunk
-    if max(len(data), known_size) > limit:
+    data = io.BytesIO()
+    data.write(start)
+    while max(data.tell(), known_size) <= limit and (chunk := file.read(_CHUNK_BYTES)):
+        data.write(chunk)
+    if max(data.tell(), known_size) > limit:
         raise UsageError(f"it is over the limit for {kind}, {limit // 2**20:,} MiB.")
-    try:
-        return data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError:
-        return data.decode("cp1252" if encoding == "utf-8-sig" else encoding, errors="replace")
+    return _decoded(data.getvalue()).lstrip("\ufeff")
 
 
-def _encoding(start: bytearray) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start[:2].count(0) == 1:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    return "utf-8-sig"
+def _decoded(data: bytes) -> str:
+    """Not by the statistics of letters, which take a short list of numbers for Chinese."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and most commands read no file
+
+    logging.getLogger("bs4.dammit").disabled = True  # it warns of lost characters in an empty file
+    encodings = [json.detect_encoding(data), "cp1252", "latin-1"]
+    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
 
 
 def _is_json(text: str) -> bool:

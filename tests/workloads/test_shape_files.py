@@ -39,6 +39,30 @@ def test_a_table_reads_as_people_save_it(tmp_path, form, encoding):
     assert read(tmp_path, TABLES[form].encode(encoding)) == SHAPES
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize(
+    "text", ["8x8x4096", "8×8×4096", "8 × 8 × 4096\r\n", "Größe;M;N;K\nµ;8;8;4\xa0096\n"]
+)
+def test_a_file_too_short_for_statistics_reads_in_every_encoding(tmp_path, text, encoding):
+    assert read(tmp_path, text.encode(encoding)) == ["8x8x4096"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff8×8×4096".encode("utf-16-be"),
+        "# 形状、行列\n8x8x4096\n".encode("shift-jis"),
+        ("#" * 4095 + "é\n8×8×4096").encode(),
+        ("#" * 9000 + "\n8×8×4096").encode("cp1252"),
+    ],
+    ids=["big-endian mark", "another code page", "a letter across blocks", "a late sign"],
+)
+def test_the_encoding_is_the_whole_files(tmp_path, content):
+    assert read(tmp_path, content) == ["8x8x4096"]
+
+
 @given(
     st.lists(st.tuples(*[st.integers(1, 2**31 - 1)] * 3), min_size=1, max_size=5, unique=True),
     st.permutations(range(3)),
@@ -69,6 +93,8 @@ def test_any_table_reads_back(shapes, order, delimiter, form):
         ("rows,N,K\nqkv,1,2\n", "needs M, N and K columns"),
         ("128x\n1x2x3\n", "line 1: '128x'"),
         ("M,N,K\n", "lists no shapes"),
+        (b"", "lists no shapes"),
+        (b"\x7fELF\x02\x01\x01\0\0\xff", "not a text file"),
         (b"PK\x03\x04", "Save the table as CSV"),
         (gzip.compress(b"{}" * 99, mtime=0)[:-9], "cut short"),
         ('{"hidden_size":\n', "line 2: the JSON is damaged"),
