@@ -35,8 +35,9 @@ WriteReproducer = Callable[[Tile, Build | None], Reproducer]
 
 @dataclass(frozen=True)
 class BuiltIn(Kernel):
-    """What this adds to a kernel is no part of its fingerprint, so an edit ends no curve."""
+    """Candidates and the reproducer are no part of the fingerprint, so an edit ends no curve."""
 
+    first_tile: Tile | None = None  # what tiles.choose gives until tiles.json has a row for it
     candidates: Candidates = field(default_factory=dict)
     reproducer: WriteReproducer | None = None
 

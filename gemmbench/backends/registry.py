@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.machinery
 import importlib.util
+import json
 import pkgutil
 import sys
 import traceback
@@ -20,6 +21,9 @@ from gemmbench.stacks import sources
 from gemmbench.stacks.builds import Target
 from gemmbench.support.errors import Unsupported, UsageError
 
+# Moving a kernel's code changes its hash, though not what it computes. This table leads from the
+# hash after such a move to the fingerprint on its stored curves. A real edit matches no row.
+_KEPT_FINGERPRINTS = Path(__file__).with_name("fingerprints.json")
 _LAYOUT_MARK = "gemmbench/backends/tiles.json"
 _FIRST_LAYOUT_MARK = "gemmbench/kernels/tiles.json"
 
@@ -28,12 +32,17 @@ _FIRST_LAYOUT_MARK = "gemmbench/kernels/tiles.json"
 def builtin() -> dict[str, BuiltIn]:
     """Imports neither torch, Triton nor numpy, so any process can list them."""
     found = sorted(_backends().values(), key=lambda backend: backend.place)
+    kept = json.loads(_KEPT_FINGERPRINTS.read_bytes())["kernels"]
     kernels: dict[str, BuiltIn] = {}
     for kernel in (kernel for backend in found for kernel in backend.kernels):
         name = kernel.spec.name
         if name in kernels:
             raise UsageError(f"Two built-in kernels are named {name}.")
-        kernels[name] = BuiltIn.of(kernel.declaring(fingerprint=_fingerprint(kernel)))
+        if kernel.first_tile:
+            tiles.table().setdefault(name, {"any any": kernel.first_tile})
+        hashed = _fingerprint(kernel)
+        stored = kept.get(name, {}).get(hashed, hashed)
+        kernels[name] = BuiltIn.of(kernel.declaring(fingerprint=stored))
     return kernels
 
 

@@ -1,0 +1,40 @@
+"""Runs each kernel on the inputs in its folder, and saves the output there. Run as a script.
+
+`kernels` goes through gemmbench, and `reproducers` runs each reproduce.py with none to import.
+"""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import torch
+
+
+def kernel_output(folder, inputs, out, packed, library):
+    from gemmbench.backends import registry
+
+    kernel = registry.builtin()[folder.name]
+    return kernel.run(inputs if packed else kernel.prepared(inputs), out)
+
+
+def reproducer_output(folder, inputs, out, packed, library):
+    sys.modules["gemmbench"] = None
+    sys.path[0], sys.argv[1:] = str(folder), [library] if library else []
+    for beside in folder.glob("*.py"):  # so that no script leans on another's files
+        sys.modules.pop(beside.stem, None)
+    script = runpy.run_path(str(folder / "reproduce.py"))
+    result = script["bind"](*inputs, out=out)().clone()
+    assert script["main"]() == 0
+    return result
+
+
+if __name__ == "__main__":
+    way, jobs = sys.argv[1], json.loads(sys.argv[2])
+    for job in jobs:
+        folder = Path(job.pop("folder"))
+        print(folder.name, flush=True)
+        saved = torch.load(folder / "inputs.pt", weights_only=True)
+        out = torch.full_like(saved["expected"], torch.nan, dtype=saved["dtype"])
+        output_of = {"kernels": kernel_output, "reproducers": reproducer_output}[way]
+        torch.save(output_of(folder, saved["inputs"], out, **job).cpu(), folder / f"{way}.pt")
