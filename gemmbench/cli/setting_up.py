@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import RANGE, SHAPES, add_command
+from gemmbench.cli.options import EXIT_CODES, RANGE, SHAPES, add_command
+from gemmbench.support.progress import say
 
 if TYPE_CHECKING:
     from gemmbench.workflows.request import Request
@@ -76,36 +77,57 @@ def _architecture(text: str) -> int:
 
 
 def _init(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report.setting_up import new_suite_text
     from gemmbench.workflows.init import init
 
-    return init(arguments.folder)
+    print(new_suite_text(init(arguments.folder)))
+    return 0
 
 
 def _doctor(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report.doctor import for_terminal
     from gemmbench.workflows.doctor import doctor
 
-    return doctor()
+    readiness = doctor()
+    print(for_terminal(readiness))
+    return 0 if readiness.can_measure else EXIT_CODES["inconclusive"]
 
 
 def _list_cache(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.workflows.cache import list_cache
+    from gemmbench.report.cache import usage_text
+    from gemmbench.workflows.cache import cache_usage
 
-    return list_cache(arguments.folders)
+    print(usage_text(cache_usage(arguments.folders)))
+    return 0
 
 
 def _prune_cache(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.model.cache_usage import CacheInUse
+    from gemmbench.report.cache import in_use_text, pruned_text
     from gemmbench.workflows.cache import prune_cache
 
-    return prune_cache(arguments.folders, arguments.older_than, dry_run=arguments.dry_run)
+    result = prune_cache(arguments.folders, arguments.older_than, dry_run=arguments.dry_run)
+    if isinstance(result, CacheInUse):
+        say(f"gemmbench: {in_use_text(result)}")
+        return EXIT_CODES["inconclusive"]
+    print(pruned_text(result))
+    return 0
 
 
 def _list(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report.setting_up import case_table
     from gemmbench.workflows.prepare import list_cases
 
-    return list_cases(request)
+    print(case_table(list_cases(request)))
+    return 0
 
 
 def _prepare(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report.setting_up import preparation_text
     from gemmbench.workflows.prepare import prepare
 
-    return prepare(request, arguments.range, arguments.arch, arguments.python)
+    done = prepare(request, arguments.range, arguments.arch, arguments.python)
+    print(preparation_text(done))
+    if done.failed_builds:
+        return EXIT_CODES["fail"]
+    return EXIT_CODES["inconclusive"] if done.unavailable else 0

@@ -3,7 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import add_command
+from gemmbench.cli.options import EXIT_CODES, add_command
+from gemmbench.support.files import write_json
 
 if TYPE_CHECKING:
     from gemmbench.workflows.request import Request
@@ -35,12 +36,26 @@ def add_commands(commands: Any) -> None:
 
 
 def _speed(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report import speed as report
     from gemmbench.workflows.speed import speed
 
-    return speed(request)
+    result = speed(request)
+    print(report.for_terminal(result))
+    if arguments.json:
+        write_json(arguments.json, report.as_json(result))
+    return EXIT_CODES[result.verdict]
 
 
 def _tune(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.workflows.tune import tune
+    from gemmbench.report import tune as report
+    from gemmbench.verdicts.tuning import any_timed
+    from gemmbench.workflows.tune import tune, write_winners
 
-    return tune(request, write=arguments.write)
+    searches = tune(request)
+    print(report.for_terminal(searches))
+    if arguments.json:
+        write_json(arguments.json, report.as_json(searches))
+    if arguments.write:
+        path = write_winners(searches)
+        print(f"Wrote {path}. Each kernel whose tiles changed starts a new curve.")
+    return 0 if any_timed(searches) else EXIT_CODES["inconclusive"]

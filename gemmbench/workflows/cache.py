@@ -1,67 +1,53 @@
 """`gemmbench cache`."""
 
-import datetime
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from gemmbench.report import terminal
+from gemmbench.model.cache_usage import CacheGroup, CacheInUse, CacheUsage, Pruned
 from gemmbench.stacks import pruning
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.pruning import Entry
 from gemmbench.support.errors import UsageError, suggest
-from gemmbench.support.progress import plain, say
 
-_OTHERS_NAMED = 5
 _SECONDS_A_DAY = 86400
 
 
-def list_cache(folders: Sequence[str]) -> int:
-    """A row for each folder, or for each entry of the folders named."""
+def cache_usage(folders: Sequence[str]) -> CacheUsage:
+    """A group for each folder, or for each entry of the folders named."""
     root = cache_dir()
-    groups: dict[str, list[Entry]] = {}
+    members: dict[str, list[Entry]] = {}
     for entry in _entries(root, folders):
         name = str(entry.path.relative_to(root)) if folders else entry.folder
-        groups.setdefault(name, []).append(entry)
-    sizes = {name: _size(group) for name, group in groups.items()}
-    print(plain(f"{root} holds {_size_text(sum(sizes.values()))} of gemmbench's."))
-    rows = [["name", "entries", "size", "last used"]]
-    for name, group in groups.items():
-        day = datetime.date.fromtimestamp(max(entry.last_used for entry in group))
-        rows.append([name, str(len(group)), _size_text(sizes[name]), str(day)])
-    if groups:
-        print(plain(terminal.table(rows, right=(1, 2))))
-    _tell_of_others(root)
-    return 0
+        members.setdefault(name, []).append(entry)
+    groups = [
+        CacheGroup(name, len(entries), _size(entries), max(e.last_used for e in entries))
+        for name, entries in members.items()
+    ]
+    return CacheUsage(root, groups, _others(root))
 
 
-def prune_cache(folders: Sequence[str], days: float, *, dry_run: bool) -> int:
+def prune_cache(folders: Sequence[str], days: float, *, dry_run: bool) -> Pruned | CacheInUse:
     root = cache_dir()
 
-    def unused() -> list[Entry]:
+    def prune() -> Pruned:
         cutoff = time.time() - days * _SECONDS_A_DAY
-        return [e for e in _entries(root, folders) if not days or e.last_used < cutoff]
+        unused = [e for e in _entries(root, folders) if not days or e.last_used < cutoff]
+        size = _size(unused)
+        if not dry_run:
+            pruning.remove(root, unused)
+        names = [str(entry.path.relative_to(root)) for entry in unused]
+        return Pruned(names, size, days, dry_run, _others(root))
 
-    if dry_run or not _entries(root, folders):
-        unwanted = unused()
-        size = _size(unwanted)
-        for entry in unwanted:
-            print(plain(str(entry.path.relative_to(root))))
-    else:
-        try:
-            with pruning.alone_in(root):
-                unwanted = unused()
-                size = _size(unwanted)
-                pruning.remove(root, unwanted)
-        except pruning.InUse:
-            say(f"gemmbench: a run is using {root}, so nothing was removed. Try when it has ended.")
-            return 3
-    age = f" unused for {days:g} days" if days else ""
-    verb = "Would remove" if dry_run else "Removed"
-    count = "1 entry" if len(unwanted) == 1 else f"{len(unwanted)} entries"
-    print(f"{verb} {count}{age}: {_size_text(size)}.")
-    _tell_of_others(root)
-    return 0
+    if dry_run:
+        return prune()
+    if not _entries(root, folders):  # taking the lock would make a cache that is not there
+        return Pruned([], 0, days, dry_run, _others(root))
+    try:
+        with pruning.alone_in(root):
+            return prune()
+    except pruning.InUse:
+        return CacheInUse(root)
 
 
 def _entries(root: Path, folders: Sequence[str]) -> list[Entry]:
@@ -74,16 +60,9 @@ def _entries(root: Path, folders: Sequence[str]) -> list[Entry]:
     return [entry for entry in found if not asked or entry.folder in asked]
 
 
-def _tell_of_others(root: Path) -> None:
-    if names := [str(path.relative_to(root)) for path in pruning.others(root)]:
-        more = f" and {len(names) - _OTHERS_NAMED} more" if len(names) > _OTHERS_NAMED else ""
-        shown = ", ".join(names[:_OTHERS_NAMED])
-        print(plain(f"Not put there by gemmbench, so never pruned: {shown}{more}."))
+def _others(root: Path) -> list[str]:
+    return [str(path.relative_to(root)) for path in pruning.others(root)]
 
 
-def _size(group: list[Entry]) -> int:
-    return sum(pruning.size_of(entry.path) for entry in group)
-
-
-def _size_text(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+def _size(entries: list[Entry]) -> int:
+    return sum(pruning.size_of(entry.path) for entry in entries)

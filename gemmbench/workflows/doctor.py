@@ -4,27 +4,18 @@ import importlib.util
 import os
 import platform
 import shutil
-from typing import NamedTuple
 
-from gemmbench.report import terminal
+from gemmbench.model.readiness import Part, Readiness
 from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.cutlass import cutlass_root, cutlass_version
 from gemmbench.stacks.machine import cpu_name, find_gpu
 from gemmbench.stacks.stack import PRECISION_VARIABLES, Stack, installed_version
 from gemmbench.support.errors import BrokenStack
-from gemmbench.support.progress import plain
 from gemmbench.worker.client import Options, Worker
 from gemmbench.workflows.request import why_torch_will_not_do
 
 _OLDEST_ARCH, _HOPPER = 80, 90
-
-
-class Part(NamedTuple):
-    name: str
-    found: str | None
-    remedy: str = ""
-
 
 # Each thing that can be run, and the parts that it needs.
 _ON_A_GPU = ("torch", "GPU", "torch for CUDA")
@@ -40,21 +31,19 @@ _ABILITIES = {
 }
 
 
-def doctor() -> int:
-    parts = {part.name: part for part in (*_hardware(), *_torch(), *_tools())}
-    rows = [[part.name, part.found or f"no: {part.remedy}"] for part in parts.values()]
-    print(plain(terminal.table([["part", "here"], *rows])), end="\n\n")
-    rows = [["work", "can run"]]
-    for work, needs in _ABILITIES.items():
-        missing = [name for name in needs if not parts[name].found]
-        rows.append([work, f"no: needs {', '.join(missing)}" if missing else "yes"])
-    print(terminal.table(rows))
-    if (gpu := find_gpu()) and gpu.arch != _HOPPER:
-        print(f"The built-in kernels that are written for sm{_HOPPER} are skipped on this GPU.")
-    for name, effect in PRECISION_VARIABLES.items():
-        if name in os.environ:
-            print(f"Warning: {name} is set, and changes precision silently: {effect}.")
-    return 0 if parts["torch"].found else 3
+def doctor() -> Readiness:
+    parts, gpu = [*_hardware(), *_torch(), *_tools()], find_gpu()
+    present = {part.name for part in parts if part.found}
+    return Readiness(
+        parts=parts,
+        missing={
+            work: [name for name in needs if name not in present]
+            for work, needs in _ABILITIES.items()
+        },
+        can_measure="torch" in present,
+        skipped_arch=_HOPPER if gpu and gpu.arch != _HOPPER else None,
+        variables={name: does for name, does in PRECISION_VARIABLES.items() if name in os.environ},
+    )
 
 
 def _hardware() -> list[Part]:

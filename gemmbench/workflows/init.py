@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 from string import Template
 
+from gemmbench.model.setting_up import NewSuite
 from gemmbench.stacks import lines
 from gemmbench.support.errors import UsageError
-from gemmbench.support.progress import plain
 
 _TEMPLATES = Path(__file__).parents[1] / "templates"
 _KERNELS, _EXAMPLE = "gemm_kernels.py", ("example_gemm.py", "example_gemm_triton.py")
@@ -16,23 +16,15 @@ _IGNORED = ("/.asv/", "/site/", "__pycache__/")
 _SUITE_IN_WORKFLOW = 'SUITE: "."'
 
 
-def init(given: Path) -> int:
+def init(given: Path) -> NewSuite:
     folder = given.expanduser().resolve()
     root = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), None)
     files = _files(folder, root or folder)
     _require_room(folder, files)
-    for path, text in files.items():
-        shown = plain(os.path.relpath(path))
-        print(f"{'Wrote' if _create(path, text) else 'Kept '} {shown}")
+    written = {path: _create(path, text) for path, text in files.items()}
     ignored = (folder / ".gitignore").read_text(errors="replace")
-    if missing := [line for line in _IGNORED if line.strip("/") not in ignored]:
-        print(f"Add to .gitignore: {' '.join(missing)}")
-    steps = [] if folder == Path.cwd() else [f"cd {shlex.quote(os.path.relpath(folder))}"]
-    steps += [f"gemmbench check --kernels {_KERNELS}", "gemmbench track"]
-    print("\nNext:", *(f"  {plain(step)}" for step in steps), sep="\n")
-    commit = "commit these files" if root else "run git init there and commit"
-    print(f"Import your own code in {_KERNELS}. To track and bisect its commits, {commit}.")
-    return 0
+    not_ignored = [line for line in _IGNORED if line.strip("/") not in ignored]
+    return NewSuite(folder / _KERNELS, written, not_ignored, in_repository=root is not None)
 
 
 def _files(folder: Path, root: Path) -> dict[Path, str]:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gemmbench.report.setting_up import new_suite_text
 from gemmbench.support.errors import UsageError
 from gemmbench.workflows.init import init
 
@@ -10,20 +11,20 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_nothing_is_overwritten_and_a_second_run_changes_nothing(tmp_path, capsys):
+def test_nothing_is_overwritten_and_a_second_run_changes_nothing(tmp_path):
     for name in ("gemm_kernels.py", ".gitignore", "benchmarks/train.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("mine")
     before = contents(tmp_path)
-    assert init(tmp_path) == 0
+    said = new_suite_text(init(tmp_path))
     after = contents(tmp_path)
     assert before.items() < after.items()
     assert not (tmp_path / "example_gemm.py").exists()
-    assert "Add to .gitignore: /.asv/" in capsys.readouterr().out
+    assert "Add to .gitignore: /.asv/" in said
     # asv would import, and so run, the user's script.
     config = json.loads((tmp_path / "asv.conf.json").read_text())
     assert config["benchmark_dir"] == "gemm_benchmarks"
-    assert init(tmp_path) == 0
+    assert not any(init(tmp_path).written.values())
     assert contents(tmp_path) == after
 
 

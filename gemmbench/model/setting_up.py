@@ -1,0 +1,32 @@
+"""What `gemmbench init`, `list` and `prepare` give."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmbench.model.measurement import Case
+from gemmbench.model.point import Point
+
+
+class NewSuite(NamedTuple):
+    kernels_file: Path
+    written: dict[Path, bool]  # False for a file that was there already, and was kept
+    not_ignored: list[str]  # lines that the user's own .gitignore lacks
+    in_repository: bool
+
+
+class ListedCase(NamedTuple):
+    case: Case
+    calls: int | None  # by a model or a trace
+    why_skipped: str | None
+
+
+class CaseList(NamedTuple):
+    device: str
+    cases: list[ListedCase]
+    has_calls: bool  # the shapes came from a model or a trace
+
+
+class Preparation(NamedTuple):
+    cache: Path
+    unavailable: dict[Point, str]  # with the reason
+    failed_builds: list[str]

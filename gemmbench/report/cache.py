@@ -1,0 +1,45 @@
+"""What `cache` found or removed, for the terminal."""
+
+import datetime
+
+from gemmbench.model.cache_usage import CacheInUse, CacheUsage, Pruned
+from gemmbench.report import terminal
+from gemmbench.support.progress import plain
+
+_OTHERS_NAMED = 5
+
+
+def usage_text(usage: CacheUsage) -> str:
+    total = sum(group.size for group in usage.groups)
+    lines = [f"{usage.root} holds {_size_text(total)} of gemmbench's."]
+    rows = [["name", "entries", "size", "last used"]]
+    for group in usage.groups:
+        day = datetime.date.fromtimestamp(group.last_used)
+        rows.append([group.name, str(group.entries), _size_text(group.size), str(day)])
+    if usage.groups:
+        lines.append(terminal.table(rows, right=(1, 2)))
+    return plain("\n".join(lines + _others_note(usage.others)))
+
+
+def pruned_text(pruned: Pruned) -> str:
+    verb, listed = ("Would remove", pruned.names) if pruned.dry_run else ("Removed", [])
+    count = "1 entry" if len(pruned.names) == 1 else f"{len(pruned.names)} entries"
+    age = f" unused for {pruned.days:g} days" if pruned.days else ""
+    summary = f"{verb} {count}{age}: {_size_text(pruned.size)}."
+    return plain("\n".join([*listed, summary, *_others_note(pruned.others)]))
+
+
+def in_use_text(in_use: CacheInUse) -> str:
+    return f"a run is using {in_use.root}, so nothing was removed. Try when it has ended."
+
+
+def _others_note(names: list[str]) -> list[str]:
+    if not names:
+        return []
+    more = f" and {len(names) - _OTHERS_NAMED} more" if len(names) > _OTHERS_NAMED else ""
+    shown = ", ".join(names[:_OTHERS_NAMED])
+    return [f"Not put there by gemmbench, so never pruned: {shown}{more}."]
+
+
+def _size_text(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
