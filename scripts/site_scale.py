@@ -15,9 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 from gemmbench import store
-from gemmbench.asv_plugin.benchmarks import class_name
 from gemmbench.model.point import Point
 from gemmbench.stacks.releases import Releases
+from gemmbench.store.asv_benchmarks import class_name
 from gemmbench.support.files import write_json
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of

@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -143,7 +144,8 @@ def test_the_scripts_find_tools_that_came_with_a_borrowed_torch(wheel, tmp_path)
     shutil.copytree(ROOT / "scripts", checkout / "scripts")
     online = ("env", "--unset=PIP_NO_INDEX", f"PYTHON={sys.executable}")  # to build the checkout
     run(*online, "scripts/install", "test", cwd=checkout)
-    tools = re.findall(r"\.venv/bin/(?:python -m )?\w+", (ROOT / "scripts/test").read_text())
-    assert len(tools) == 4
+    script = (ROOT / "scripts/test").read_text()
+    tools = re.findall(r"\.venv/bin/(?:python -c '.+'|(?:python -m )?\w+)", script)
+    assert len(tools) == 5
     for tool in (*tools, ".venv/bin/asv"):
-        assert re.search(r"\d\.\d", run(*tool.split(), "--version", cwd=checkout))
+        assert re.search(r"\d\.\d", run(*shlex.split(tool), "--version", cwd=checkout))

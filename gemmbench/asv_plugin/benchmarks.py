@@ -1,74 +1,27 @@
 """The asv benchmarks. Each reads one figure of a measurement that a worker has already made."""
 
-import hashlib
 import itertools
-import json
-import os
-import re
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from gemmbench.model.measurement import Measurement
-from gemmbench.model.spec import Spec
-from gemmbench.support.errors import UsageError
-from gemmbench.workflows.cases import Tracked
-
-MEASUREMENTS_VARIABLE = "GEMMBENCH_MEASUREMENTS"
+from gemmbench.store.asv_benchmarks import TIME, TIMER_SETTINGS, Benchmark, class_name
+from gemmbench.workflows.suites import DeclaredSuite
 
 
-class Series(NamedTuple):
-    title: str
-    unit: str
-    figure: Callable[[Measurement], Any]
-
-
-def _ratios(measurement: Measurement) -> dict[str, Any] | None:
-    pairs = zip(measurement.samples, measurement.control_samples, strict=False)
-    samples = [own / control for own, control in pairs]
-    return {"samples": samples, "number": 1} if samples else None
-
-
-SERIES = {
-    "time_gemm": Series("time", "seconds", lambda m: m.samples or None),
-    "track_ratio": Series("time over the control's", "ratio", _ratios),
-    "track_error": Series("relative error", "error", lambda m: m.error),
-    "track_launch": Series("host time to launch", "seconds", lambda m: m.launch_seconds),
-    "track_compile": Series("cold compile time", "seconds", lambda m: m.compile_seconds),
-}
-_TRITON_SERIES = ("track_launch", "track_compile")
-
-# The suites that have made benchmarks in this process.
-declared: list[Tracked] = []
-
-
-def class_name(kernel: str) -> str:
-    name = kernel.replace("-", "_")
-    if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) and not ("-" in kernel and "_" in kernel):
-        return name
-    digest = hashlib.sha256(kernel.encode()).hexdigest()[:6]
-    return f"k_{re.sub('[^A-Za-z0-9]+', '_', kernel)}_{digest}"
-
-
-def benchmark_classes(tracked: Tracked) -> dict[str, type]:
-    declared.append(tracked)
-    handed = os.environ.get(MEASUREMENTS_VARIABLE)
-    rows = json.loads(Path(handed).read_text()) if handed else []
-    measurements = {(m.kernel, m.problem): m for m in map(Measurement.from_json, rows)}
-    classes: dict[str, type] = {}
-    for spec in tracked.specs:
-        problems = [str(p) for device in spec.devices for p in tracked.problems_of(spec, device)]
-        if class_name(spec.name) in classes:
-            raise UsageError(f"Two kernels are both {class_name(spec.name)} to asv. Rename one.")
-        if problems:
-            classes[class_name(spec.name)] = _kernel_class(spec, problems, measurements)
-    return classes
+def benchmark_classes(suite: DeclaredSuite, measured: Sequence[Measurement]) -> dict[str, type]:
+    by_case = {(m.kernel, m.problem): m for m in measured}
+    return {
+        class_name(spec.name): _kernel_class(benchmarks, by_case)
+        for spec in suite.specs
+        if (benchmarks := suite.benchmarks(spec))
+    }
 
 
 def _kernel_class(
-    spec: Spec, problems: list[str], measurements: dict[tuple[str, str], Measurement]
+    benchmarks: list[Benchmark], measurements: Mapping[tuple[str, str], Measurement]
 ) -> type:
-    clock = [0.0]
+    spec, clock = benchmarks[0].spec, _Clock()
 
     def setup(self: Any, problem: str) -> None:
         if hasattr(self, "measurement"):  # asv sets up again before each sample
@@ -81,35 +34,38 @@ def _kernel_class(
         self.samples = itertools.cycle(measurement.samples)
         self.repeat = len(measurement.samples)
 
-    def method(name: str, series: Series) -> Callable[[Any, str], Any]:
+    def method(benchmark: Benchmark) -> Callable[[Any, str], Any]:
         def replay(self: Any, problem: str) -> None:
             """Moves asv's timer on by the next sample of the device's own clock."""
-            clock[0] += next(self.samples)
+            clock.reading += next(self.samples)
 
         def read(self: Any, problem: str) -> Any:
-            return series.figure(self.measurement)
+            figure = benchmark.series.figure(self.measurement)
+            return {"samples": figure, "number": 1} if isinstance(figure, list) else figure
 
-        function: Any = replay if name.startswith("time_") else read
-        function.pretty_name, function.unit = f"{spec.name}: {series.title}", series.unit
-        function.pretty_source = f"# {spec.name} claims {spec.claim}"
-        return function  # type: ignore[no-any-return]
+        function = replay if benchmark.series is TIME else read
+        function.__qualname__ = f"{class_name(spec.name)}.{benchmark.series.method}"
+        vars(function).update(
+            pretty_name=benchmark.title, pretty_source=benchmark.source, unit=benchmark.series.unit
+        )
+        return function
 
-    setup.pretty_source = ""  # type: ignore[attr-defined]
-    names = [name for name in SERIES if name not in _TRITON_SERIES or spec.may_use("triton")]
+    vars(setup).update(pretty_source="")
     members = {
-        **{name: method(name, SERIES[name]) for name in names},
-        **{"params": [list(dict.fromkeys(problems))], "param_names": ["problem"]},
-        **{"setup": setup, "version": spec.fingerprint, "timer": _Clock(clock)},
-        **{"rounds": 1, "number": 1, "warmup_time": 0, "min_run_count": 1},
+        "params": [benchmarks[0].problems],
+        "param_names": ["problem"],
+        "version": spec.fingerprint,
+        "setup": setup,
+        "timer": clock,
     }
-    return type(class_name(spec.name), (), members)
+    methods = {benchmark.series.method: method(benchmark) for benchmark in benchmarks}
+    return type(class_name(spec.name), (), members | TIMER_SETTINGS | methods)
 
 
 class _Clock:
     """An object, since a function in a class would be bound as a method."""
 
-    def __init__(self, reading: list[float]) -> None:
-        self._reading = reading
+    reading = 0.0
 
     def __call__(self) -> float:
-        return self._reading[0]
+        return self.reading

@@ -10,11 +10,13 @@ from asv import util
 from asv.environment import Environment
 
 from gemmbench.asv_plugin import session
+from gemmbench.asv_plugin.handover import Handover
 from gemmbench.asv_plugin.repo import ReleaseRepo
-from gemmbench.model.history import Place, curve_id
+from gemmbench.model.history import Place
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.stacks.machine import hardware, machine_name
-from gemmbench.worker.listing import LISTING_VARIABLE, listing_json
+from gemmbench.store import asv_files
 
 # asv drops PYTHONPATH, so the package is imported first. Tying the process to its parent keeps a
 # killed run from leaving a fork server behind.
@@ -30,10 +32,6 @@ def machine_fields(device: str) -> dict[str, str]:
     return {"machine": machine_name(device), "hardware": hardware(device)}
 
 
-def environment_name(place: Place) -> str:
-    return f"gemmbench-py{place.curve['python']}-{curve_id(place.curve)}"
-
-
 class OverlayEnvironment(Environment):
     tool_name = "gemmbench"
     matches_python_fallback = False
@@ -44,21 +42,20 @@ class OverlayEnvironment(Environment):
                 "gemmbench measures the stack that it is installed in, so it takes no matrix. "
                 "Set variables in the shell, and install other packages beside it."
             )
-        self.session = session.for_config(conf)
+        self.session = session.current()
         self.place: Place | None = None
-        self.variables: dict[str, str] = {}
+        self.measurements: list[Measurement] = []  # of the point that asv is running
         self._requirements: dict[str, str] = {}  # asv's own __init__ reads it before setting it
         self._scratch = tempfile.TemporaryDirectory(prefix="gemmbench-")
         super().__init__(conf, "{}.{}".format(*sys.version_info), {}, {})
 
     @property
     def name(self) -> str:
-        return environment_name(self.place) if self.place else self.tool_name
+        return asv_files.environment_name(self.place) if self.place else self.tool_name
 
     @property
     def requirements(self) -> dict[str, str]:
-        curve = self.place.curve if self.place else {}
-        return {name: value for name, value in curve.items() if name != "python"}
+        return asv_files.requirements(self.place) if self.place else {}
 
     @property
     def installed_commit_hash(self) -> None:
@@ -70,35 +67,19 @@ class OverlayEnvironment(Environment):
     def install_project(self, conf: Any, repo: ReleaseRepo, commit_hash: str) -> None:
         """Only notes the point, so that discovery installs nothing."""
         point: Point = repo.point(commit_hash)
-        self.place = self.session.place(point)
+        project = self.session.project
+        self.place = project.place(point)
         if self.session.machine is not None:
-            vars(self.session.machine).update(machine_fields(self.session.device_of(point.line)))
-        self._set_aside_damaged_result()
+            vars(self.session.machine).update(machine_fields(project.device_of(point.line)))
+        asv_files.set_aside_if_damaged(asv_files.result_path(project.results, self.place))
 
     def run(self, args: list[str], **options: Any) -> Any:
-        self.session.suites  # noqa: B018  (lists users' kernels, for the process to inherit)
-        listing = Path(self._scratch.name, "listing.json")
-        listing.write_text(listing_json())
-        variables = {**(options.pop("env", None) or os.environ), **self.variables}
-        variables[LISTING_VARIABLE] = str(listing)
+        specs = {suite.kernels_file: suite.specs for suite in self.session.project.suites}
+        handed = Handover(specs, self.measurements).write(Path(self._scratch.name, "handover"))
+        variables = {**(options.pop("env", None) or os.environ), **handed}
         if args[1:2] in (["discover"], ["check"]):
             options["cwd"] = None  # where a suite's relative paths start
         home = str(Path(__file__).parents[2])
         return util.check_output(
             [sys.executable, "-c", _LAUNCH, home, *args], env=variables, **options
         )
-
-    def _set_aside_damaged_result(self) -> None:
-        """asv would stop at it, and it can be made again from the whole measurements."""
-        assert self.place is not None
-        path = result_path(self.session.results, self.place)
-        try:
-            util.load_json(str(path))
-        except FileNotFoundError:
-            pass
-        except (util.UserError, ValueError):
-            path.rename(path.with_suffix(".damaged"))
-
-
-def result_path(results: Path, place: Place) -> Path:
-    return results / place.machine / f"{place.point.hash[:8]}-{environment_name(place)}.json"

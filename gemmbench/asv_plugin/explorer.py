@@ -1,9 +1,38 @@
-"""Mending the published copy of asv's explorer."""
+"""asv's explorer, for the site."""
 
+import contextlib
+import io
+import logging
 from pathlib import Path
 
+import asv.config
+from asv.commands.publish import Publish
+from asv.console import log
 
-def show_every_line(explorer: Path) -> None:
+from gemmbench.asv_plugin import hooks, session
+from gemmbench.store.asv_files import UNLOADABLE
+from gemmbench.support.progress import say
+from gemmbench.workflows.config import Config
+
+
+def write_explorer(config: Config, folder: Path) -> bool:
+    """False if asv has nothing to draw, or cannot: our own page does not depend on it."""
+    if not any(config.results.glob("*/machine.json")):
+        return False
+    hooks.install()
+    conf = asv.config.Config.from_json(config.values | {"html_dir": str(folder)})
+    session.begin(conf)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), log.set_level(logging.ERROR):
+            Publish.run(conf, pull=False)
+    except UNLOADABLE as error:
+        say(f"The site has no graphs, since asv could not read its files: {error}")
+        return False
+    _show_every_line(folder)
+    return True
+
+
+def _show_every_line(explorer: Path) -> None:
     """asv opens a graph on its first branch alone, where most kernels have nothing to draw."""
     script = explorer / "graphdisplay.js"
     text = script.read_text(encoding="utf-8")

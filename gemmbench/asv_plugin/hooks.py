@@ -20,9 +20,9 @@ from asv.commands import Command
 from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
 from gemmbench.asv_plugin.measuring import run_point
-from gemmbench.asv_plugin.merging import merged_listing
 from gemmbench.model.point import Point
 from gemmbench.stacks.stack import choose_device
+from gemmbench.store.asv_files import add_to_listing
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.support.files import replacing
 
@@ -64,7 +64,7 @@ def _wrap(owner: Any, name: str, wrapper: Callable[..., Any], *, bound: bool = F
 
 def _in_session(original: Callable[..., Any], conf: Any, *arguments: Any, **keywords: Any) -> Any:
     """asv does not tell a repository where the results are, and knows only its own errors."""
-    session.for_config(conf)
+    session.begin(conf)
     try:
         return original(conf, *arguments, **keywords)
     except (UsageError, BrokenStack, Unavailable) as error:
@@ -72,14 +72,13 @@ def _in_session(original: Callable[..., Any], conf: Any, *arguments: Any, **keyw
 
 
 def _load_machine(original: Any, machine_name: str | None = None, **_: Any) -> HardwareMachine:
-    now = session.current()
-    now.machine = HardwareMachine()
-    vars(now.machine).update(machine_fields(choose_device(now.device)))
-    if machine_name not in (None, now.machine.machine, machine_fields("cpu")["machine"]):
-        raise UsageError(
-            f"Machines are named for their hardware, and this is {now.machine.machine}."
-        )
-    return now.machine  # type: ignore[no-any-return]
+    running, machine = session.current(), HardwareMachine()
+    for name, value in machine_fields(choose_device(running.project.device)).items():
+        setattr(machine, name, value)
+    if machine_name not in (None, machine.machine, machine_fields("cpu")["machine"]):
+        raise UsageError(f"Machines are named for their hardware, and this is {machine.machine}.")
+    running.machine = machine
+    return machine
 
 
 def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
@@ -89,7 +88,7 @@ def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: 
         hashes = [repo.get_hash_from_name(options[end]) for end in ("hash_1", "hash_2")]
         first, second = ({p.parent.name for p in results.glob(f"*/{h[:8]}-*.json")} for h in hashes)
         point: Point = repo.point(hashes[0])
-        both, here = first & second, session.current().place(point).machine
+        both, here = first & second, session.current().project.place(point).machine
         if not both:
             raise UsageError("No machine has results for both releases. Measure them with asv run.")
         if here in both or len(both) == 1:
@@ -99,7 +98,7 @@ def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: 
 
 def _publish_lines_of_commits(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
     """asv drops results whose line is not among the configured branches."""
-    stored = sorted({point.line for point in session.for_config(conf).stored_commits.values()})
+    stored = sorted({point.line for point in session.current().stored_commits.values()})
     conf.branches = list(dict.fromkeys([*conf.branches, *stored]))
     return original(conf, **options)
 
@@ -118,10 +117,5 @@ def _in_few_digits(original: Callable[..., Any], value: Any, unit: str, **option
 
 
 def _save_with_those_listed(original: Callable[..., Any], benchmarks: Any) -> None:
-    """asv draws only what its last run listed, so a run with --shapes would hide all the rest."""
-    try:
-        listed = Benchmarks.load(benchmarks._conf)._all_benchmarks
-    except asv.util.UserError:
-        listed = {}
-    merged = merged_listing(listed, benchmarks._all_benchmarks)
-    original(Benchmarks(benchmarks._conf, merged.values()))
+    """asv would list only this run's benchmarks, and so hide what was tracked with --shapes."""
+    add_to_listing(Path(benchmarks._conf.results_dir), benchmarks._all_benchmarks)

@@ -1,31 +1,23 @@
 """Measuring one point before asv forks, and handing asv only the figures that exist."""
 
 import itertools
-import json
-import math
-import tempfile
 from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from asv.console import log
 from asv.results import Results
-from asv.runner import BenchmarkResult, skip_benchmarks
+from asv.runner import skip_benchmarks
 
-from gemmbench import store
-from gemmbench.asv_plugin.benchmarks import MEASUREMENTS_VARIABLE, SERIES, class_name
 from gemmbench.asv_plugin.environment import OverlayEnvironment
 from gemmbench.asv_plugin.session import Session
-from gemmbench.model.measurement import Case, Measurement
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.report.terminal import skip_notes
 from gemmbench.stacks import lines
 from gemmbench.stacks.stack import installed_point
+from gemmbench.store.asv_benchmarks import Benchmark
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
-from gemmbench.support.progress import say
-from gemmbench.worker.client import Options
-from gemmbench.worker.runner import Runner
+from gemmbench.workflows.measuring import measure_point, store_point
 
 
 def run_point(
@@ -35,141 +27,81 @@ def run_point(
     if not isinstance(env, OverlayEnvironment) or env.place is None:
         return asv_run(benchmarks, env, results=results, **options)
     session, place = env.session, env.place
-    results = Results.unnamed() if results is None else results
-    selected = _selected(benchmarks)
-    searching = len(benchmarks) == 1  # asv find reads its one benchmark, with or without figures
-    cases = [case for suite in session.suites for case in session.cases(place.point.line, suite)]
-    if session.wanted is None:
-        wanted = [c for c in cases if (class_name(c.spec.name), repr(str(c.problem))) in selected]
-    else:
-        wanted = session.wanted[place.point]
+    project, results = session.project, Results.unnamed() if results is None else results
+    # The rest are the user's ordinary asv benchmarks.
+    ours = {one.name: one for one in project.benchmarks if one.name in benchmarks}
     save, results.save = results.save, lambda folder: None
     log.flush()
     try:
-        fresh = _measure(session, place.point, wanted)
+        measurements = _measure(session, place.point, _selected(benchmarks, ours))
     except (Unavailable, BrokenStack, UsageError) as reason:
-        session.not_measured[place.point] = str(reason)
         log.warning(f"{place.point} is not measured: {reason}")
         if not isinstance(reason, Unavailable):
             results.errcode["gemmbench"] = 1
+        searching = len(benchmarks) == 1  # asv find reads its one benchmark, figures or none
         return skip_benchmarks(benchmarks, env, results) if searching else results
-    known = {measurement.key: measurement for measurement in fresh}
-    if session.wanted is not None:  # asv's file may lack what a killed run had stored
-        known = store.read_place(session.results, place) | known
-    measurements = [known[case.key] for case in cases if case.key in known]
 
-    def save_both(folder: str) -> None:
-        store.add(session.results, place, fresh)
-        session.record_roster()
-        session.machine.save_now(folder)
-        if session.catalog.affects(place.point.line) is None:
+    def save_and_store(folder: str) -> None:
+        if project.edits_kernels(place.point.line):
             # asv takes a result with no version as fit for every form of the kernel.
-            results.benchmark_version.update(dict.fromkeys(results.benchmark_version))
+            results.benchmark_version.update(dict.fromkeys(ours))
+        session.machine.save_now(folder)
         save(folder)
+        if measurements:
+            store_point(project, place, measurements)
 
-    # asv decides whether anything is saved, so --dry-run leaves no trace of either.
-    if measurements:
-        results.save = save_both
-    for note in skip_notes(fresh):
+    # asv decides whether anything is saved, so --dry-run leaves no trace in the store either.
+    if measurements or len(ours) < len(benchmarks):
+        results.save = save_and_store
+    for note in skip_notes(measurements):
         log.info(note)
-    kernels = {class_name(spec.name) for suite in session.suites for spec in suite.specs}
-    narrowed = _narrowed(benchmarks, measurements, kernels, results)
-    if session.wanted is not None:
-        _add_without_forking(narrowed, measurements, kernels, results)
-        if not narrowed:
-            return results
-    with tempfile.TemporaryDirectory() as scratch:
-        handed = Path(scratch, "measurements.json")
-        handed.write_text(json.dumps(list(map(asdict, measurements))))
-        env.variables[MEASUREMENTS_VARIABLE] = str(handed)
-        try:
-            return asv_run(narrowed, env, results=results, **options)
-        finally:
-            env.variables.clear()
+    narrowed = _narrowed(benchmarks, ours, measurements, results)
+    env.measurements = measurements
+    try:
+        return asv_run(narrowed, env, results=results, **options)
+    finally:
+        env.measurements = []
 
 
-def _measure(session: Session, point: Point, wanted: list[Case]) -> list[Measurement]:
-    affected, device = session.catalog.affects(point.line) or (), session.device_of(point.line)
-    if not wanted:
-        return []
-    reasons = [case.spec.why_not(case.problem.shape, device) for case in wanted]
-    if all(reasons):
-        raise Unavailable(f"every case is skipped: {reasons[0]}")
-    large = not point.commit and lines.get(point.line).own_environment
-    if large and point not in session.named and point != installed_point(point.line):
-        raise Unavailable("it takes gigabytes, so it is installed only when asked for by name")
-    stack, measurements = session.stack(point), []
-    for suite in session.suites:
-        tracked = session.cases(point.line, suite)
-        # Compiling is timed once for each kernel, on the first of its problems that it can run.
-        runnable = [c for c in reversed(tracked) if not c.spec.why_not(c.problem.shape, device)]
-        firsts = {c.spec.name: c.key for c in runnable if c.spec.may_use("triton")}
-        if cases := [case for case in tracked if case in wanted]:
-            if len(cases) == 1:  # for which there is no progress to show
-                say(f"Measuring {point}")
-            with Runner(stack, Options(device, suite.kernels_file, session.timeout)) as runner:
-                timed = set(firsts.values()) if "triton" in affected else set()
-                measurements += runner.measure(cases, title=str(point), time_compiles=timed)
-    return measurements
-
-
-def _selected(benchmarks: Any) -> set[tuple[str, str]]:
-    """Each class and parameter that asv's --bench left."""
+def _selected(benchmarks: Any, ours: dict[str, Benchmark]) -> set[tuple[str, str]]:
+    """Each kernel that asv's --bench left, with each problem as asv writes it."""
     return {
-        (name.split(".")[-2], benchmark["params"][0][index])
-        for name, benchmark in benchmarks.items()
-        if name.split(".")[-1] in SERIES
-        for index in benchmarks.benchmark_selection[name] or ()
+        (benchmark.spec.name, benchmarks[name]["params"][0][index])
+        for name, benchmark in ours.items()
+        for index in benchmarks.benchmark_selection[name]
     }
 
 
+def _measure(session: Session, point: Point, selected: set[tuple[str, str]]) -> list[Measurement]:
+    project = session.project
+    tracked = (case for suite in project.suites for case in project.cases(point.line, suite))
+    if not (cases := [c for c in tracked if (c.spec.name, repr(str(c.problem))) in selected]):
+        return []
+    large = not point.commit and lines.get(point.line).own_environment
+    if large and point not in session.named and point != installed_point(point.line):
+        raise Unavailable("it takes gigabytes, so it is installed only when asked for by name")
+    return measure_point(project, point, cases)
+
+
 def _narrowed(
-    benchmarks: Any, measurements: list[Measurement], kernels: set[str], results: Any
+    benchmarks: Any, ours: dict[str, Benchmark], measurements: list[Measurement], results: Any
 ) -> Any:
     """asv forks for each parameter, so it is given none that has no figure."""
-    by_name = {(class_name(m.kernel), repr(m.problem)): m for m in measurements}
-    narrowed = benchmarks.filter_out(set())
-    for name, benchmark in benchmarks.items():
-        kernel, series = f".{name}".split(".")[-2:]
-        if kernel not in kernels or series not in SERIES:
-            continue  # an ordinary asv benchmark
-        problems = benchmark["params"][0]
-        found = {
-            i: by_name.get((kernel, problems[i])) for i in benchmarks.benchmark_selection[name]
-        }
+    by_case = {(m.kernel, repr(m.problem)): m for m in measurements}
+    narrowed, saved = benchmarks.filter_out(set()), results.get_result_keys(benchmarks)
+    for name, benchmark in ours.items():
+        problems = benchmarks[name]["params"][0]
         narrowed.benchmark_selection[name] = [
             index
-            for index, m in found.items()
-            if m and (m.status == "crashed" or SERIES[series].figure(m) is not None)
+            for index in benchmarks.benchmark_selection[name]
+            if (m := by_case.get((benchmark.spec.name, problems[index])))
+            and (m.status == "crashed" or benchmark.series.figure(m) is not None)
         ]
         if not narrowed.benchmark_selection[name] and len(benchmarks) > 1:
             del narrowed[name]
-        elif name in results.get_result_keys(benchmarks):
-            # asv would drop the stored figures of problems that this run does not list.
-            stored = itertools.chain(*results.get_result_params(name))
-            narrowed[name] = {**benchmark, "params": [list(dict.fromkeys([*problems, *stored]))]}
+        elif name in saved:
+            # asv would drop the saved figures of problems that this run does not list.
+            earlier = itertools.chain(*results.get_result_params(name))
+            params = [list(dict.fromkeys([*problems, *earlier]))]
+            narrowed[name] = {**benchmarks[name], "params": params}
     return narrowed
-
-
-def _add_without_forking(
-    benchmarks: Any, measurements: list[Measurement], kernels: set[str], results: Any
-) -> None:
-    """Gives asv what its benchmarks would read, and removes them. A fork for each would cost as
-    much as measuring did, and `track` shows none of asv's output."""
-    by_name = {(class_name(m.kernel), repr(m.problem)): m for m in measurements}
-    for name, benchmark in list(benchmarks.items()):
-        kernel, series = f".{name}".split(".")[-2:]
-        if kernel not in kernels or series not in SERIES:
-            continue
-        chosen, problems = benchmarks.benchmark_selection[name], benchmark["params"][0]
-        columns: list[tuple[Any, Any, Any]] = [(math.nan, None, None)] * len(problems)
-        for index in chosen:
-            measurement = by_name[kernel, problems[index]]
-            figure = None if measurement.status == "crashed" else SERIES[series].figure(measurement)
-            samples = figure["samples"] if isinstance(figure, dict) else figure
-            columns[index] = (
-                (True, samples, 1) if isinstance(samples, list) else (figure, None, None)
-            )
-        result = BenchmarkResult(*map(list, zip(*columns, strict=True)), 0, "", None)
-        results.add_result(benchmark, result, selected_idx=chosen)
-        del benchmarks[name]

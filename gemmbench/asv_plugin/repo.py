@@ -1,6 +1,5 @@
 """All lines as one repository: each line is a branch, and each release a tagged commit."""
 
-import calendar
 import re
 from collections.abc import Iterable
 
@@ -20,7 +19,8 @@ class ReleaseRepo(Repo):
 
     def __init__(self, url: str, mirror_path: str) -> None:
         self._session = session.current()
-        self._releases = self._session.releases
+        self._project = self._session.project
+        self._releases = self._project.catalog.releases
         self._may_refresh = False
 
     @classmethod
@@ -34,7 +34,7 @@ class ReleaseRepo(Repo):
     def point(self, commit: str) -> Point:
         if point := self._by_hash(commit):
             return point
-        raise UserError(f"{commit} is not a release listed in {self._session.results}.")
+        raise UserError(f"{commit} is not a release listed in {self._project.results}.")
 
     def get_range_spec(self, commit_a: str, commit_b: str) -> str:
         return f"{commit_a}..{commit_b}"
@@ -63,7 +63,7 @@ class ReleaseRepo(Repo):
         if name.endswith(("^", "~", "~1")):
             return self.get_hash_from_parent(re.sub(r"(\^|~1?)$", "", name))
         if not (point := self._by_hash(name)):
-            own = self._session.catalog.default
+            own = self._project.catalog.default
             if re.fullmatch("[0-9a-f]+", name) and not (own and own.find(name)):
                 raise NoSuchNameError(name)
             if not (points := self._resolve(name)):
@@ -87,9 +87,9 @@ class ReleaseRepo(Repo):
 
     def get_date(self, commit: str) -> int:
         point = self.point(commit)
-        if point.commit:
-            return self._session.catalog.repositories[point.line].seconds(point) * 1000
-        return calendar.timegm(self._releases.dates[point].timetuple()) * 1000
+        if (date := self._project.date_of(point)) is None:
+            raise UserError(f"{point} is in none of the suite's repositories.")
+        return date
 
     def get_date_from_name(self, name: str) -> int:
         return self.get_date(self.get_hash_from_name(name))
@@ -128,9 +128,11 @@ class ReleaseRepo(Repo):
 
     def _resolve(self, text: str) -> list[Point]:
         try:
-            return self._session.resolve(text, refresh=self._may_refresh)
+            points = self._project.resolve(text, refresh=self._may_refresh)
         except UsageError as error:
             raise UserError(str(error)) from None
+        self._session.commits |= {point.hash: point for point in points if point.commit}
+        return points
 
     def _by_hash(self, prefix: str) -> Point | None:
         if not re.fullmatch("[0-9a-f]{6,40}", prefix):

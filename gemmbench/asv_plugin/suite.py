@@ -5,8 +5,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gemmbench.asv_plugin.benchmarks import benchmark_classes
+from gemmbench.asv_plugin.handover import Handover
 from gemmbench.support.errors import UsageError
-from gemmbench.workflows.cases import Tracked
+from gemmbench.workflows.suites import declare
 from gemmbench.workloads.shape_files import DEFAULT_TOKENS, Workload, suggest_file
 
 _Shapes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
@@ -48,9 +50,9 @@ class Suite:
 
     def benchmarks(self) -> dict[str, type]:
         """One asv benchmark class for each kernel, the same on every machine."""
-        from gemmbench.asv_plugin.benchmarks import benchmark_classes
-
-        return benchmark_classes(Tracked(self._kernels_file, self._problems))
+        handed = Handover.read()
+        suite = declare(self._kernels_file, self._problems, handed.specs_of)
+        return benchmark_classes(suite, handed.measurements)
 
 
 def _suite_folder(module: str | None) -> Path:

@@ -1,12 +1,18 @@
 """The commands that record and show history."""
 
 import argparse
+import os
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import MEASURING, RANGE, add_command, seconds
+from gemmbench.cli.options import EXIT_CODES, MEASURING, RANGE, add_command, seconds
+from gemmbench.support.errors import UsageError
+from gemmbench.support.files import require_writable, write_json
 
 if TYPE_CHECKING:
+    from gemmbench.model.history import History
+    from gemmbench.workflows.config import Config
     from gemmbench.workflows.jobs.points import Pools
     from gemmbench.workflows.request import Request
 
@@ -30,14 +36,16 @@ def add_commands(commands: Any) -> None:
         help=f"{RANGE} (default: CUTLASS on a GPU, numpy on a CPU)",
     )
     track.add_argument("--fresh", action="store_true", help="measure again what is already stored")
-    _add_spreading(track)
+    _add_job_options(track)
 
     nightly = add_command(
         commands,
         "nightly",
         _nightly,
         "measure what is new, confirm and bisect findings, commit the results, and build the site",
-        *(*MEASURING, "--results", "-o"),
+        *MEASURING,
+        "--results",
+        "-o",
     )
     nightly.add_argument(
         "range", nargs="?", metavar="RANGE", help="what to follow, in place of the suite's lines"
@@ -56,7 +64,7 @@ def add_commands(commands: Any) -> None:
         help="add a Markdown summary to this file (default $GITHUB_STEP_SUMMARY)",
     )
     nightly.add_argument("--no-commit", action="store_true", help="leave the results uncommitted")
-    _add_spreading(nightly)
+    _add_job_options(nightly)
 
     add_command(
         commands, "publish", _publish, "build the site from the stored results", "--results", "-o"
@@ -70,7 +78,7 @@ def _minutes(text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of minutes") from None
 
 
-def _add_spreading(parser: argparse.ArgumentParser) -> None:
+def _add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--all-gpus", action="store_true", help="measure a point on each visible GPU at once"
     )
@@ -90,31 +98,76 @@ def _pools(arguments: argparse.Namespace) -> "Pools | None":
 
 
 def _track(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.report import site
+    from gemmbench.report import track as report
+    from gemmbench.workflows.config import load_config
     from gemmbench.workflows.track import track
 
-    return track(
-        request,
-        arguments.range,
-        arguments.results,
-        arguments.output,
-        fresh=arguments.fresh,
-        pools=_pools(arguments),
-    )
+    pools, config = _pools(arguments), load_config(arguments.results)
+    site.require_replaceable(arguments.output)
+    result = track(config, request, arguments.range, fresh=arguments.fresh, pools=pools)
+    print(report.for_terminal(result))
+    if request.json:
+        write_json(request.json, report.as_json(result))
+    if not result.measured:
+        return EXIT_CODES["inconclusive"]
+    _write_site(config, result.history, arguments.output)
+    return 0
 
 
 def _nightly(arguments: argparse.Namespace, request: "Request") -> int:
-    from gemmbench.workflows.nightly.command import nightly
+    from gemmbench import store
+    from gemmbench.report import night as report
+    from gemmbench.report import site
+    from gemmbench.workflows.config import load_config
+    from gemmbench.workflows.nightly.command import add_reports, nightly
 
-    return nightly(
-        *(request, arguments.range, arguments.results, arguments.output),
-        minutes=arguments.budget,
-        summary=arguments.summary,
-        commit=not arguments.no_commit,
-        pools=lambda: _pools(arguments),
-    )
+    config = load_config(arguments.results)
+    site.require_replaceable(arguments.output)
+    if summary := arguments.summary or os.environ.get("GITHUB_STEP_SUMMARY"):
+        require_writable(summary := Path(summary), "--summary")
+    with tempfile.TemporaryDirectory() as reports:
+        night = nightly(
+            config,
+            request,
+            arguments.range,
+            Path(reports),
+            minutes=arguments.budget,
+            commit=not arguments.no_commit,
+            find_pools=lambda: _pools(arguments),
+        )
+        try:
+            _write_site(config, store.read_all(config.results), arguments.output)
+            add_reports(Path(reports), arguments.output, night)
+        finally:  # a full disk must not hide a regression
+            print(f"\n{report.for_terminal(night)}")
+            if request.json:
+                write_json(request.json, report.as_json(night))
+            if summary:
+                _append(summary, report.as_markdown(night))
+    return EXIT_CODES[night.verdict]
+
+
+def _append(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8", errors="replace") as file:
+        file.write(text)
 
 
 def _publish(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench import store
+    from gemmbench.workflows.config import load_config
+
+    config = load_config(arguments.results)
+    if not config.results.is_dir():
+        raise UsageError(f"There is no folder {config.results}. Run gemmbench track first.")
+    _write_site(config, store.read_all(config.results), arguments.output)
+    return 0
+
+
+def _write_site(config: "Config", history: "History", output: Path) -> None:
+    from gemmbench.asv_plugin.explorer import write_explorer
     from gemmbench.workflows.publish import publish
 
-    return publish(arguments.results, arguments.output)
+    publish(config, history, output, lambda folder: write_explorer(config, folder))
+    print(f"The site is at {output / 'index.html'}")

@@ -54,7 +54,9 @@ def add_commands(commands: Any) -> None:
         "compare",
         _compare,
         "say whether going from one stack to another is safe",
-        *(*MEASURING, "--repo", "--build"),
+        *MEASURING,
+        "--repo",
+        "--build",
     )
     compare.add_argument("old", metavar="OLD", help=_SIDE)
     compare.add_argument(
@@ -78,7 +80,9 @@ def add_commands(commands: Any) -> None:
         "bisect",
         _bisect,
         "find the release or commit at which a case changed",
-        *(*MEASURING, "--repo", "--build"),
+        *MEASURING,
+        "--repo",
+        "--build",
     )
     bisect.add_argument(
         "old", metavar="OLD", help="a release, such as cutlass-3.5.1, or a revision"

@@ -28,9 +28,17 @@ class Stored(NamedTuple):
     measurement: Measurement
 
 
+class Damage(NamedTuple):
+    path: Path
+    trouble: str  # the rest of a sentence that starts with the path
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.trouble}"
+
+
 class History(NamedTuple):
     records: list[Stored]
-    damage: list[str]
+    damage: list[Damage]
 
 
 class TrackedCases(NamedTuple):

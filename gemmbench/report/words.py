@@ -68,8 +68,8 @@ def sentence_parts(change: Change) -> Parts:
         if is_mostly_the_controls(*step.timed):
             controls = (seconds_text(statistics.median(m.control_samples)) for m in step.timed)
             times += f" (its control: {' to '.join(controls)})"
-        verb = "may be" if change.kind == "perhaps slower" else "is"
-        size, way = factor_text(before, after), "faster" if change.kind == "faster" else "slower"
+        verb = "may be" if change.is_unclear else "is"
+        size, way = factor_text(before, after), change.confirmed_kind
         state = f"{verb} {size} {way} in {change.after}{since}"
         return Parts(state, f"{times} {where}", fix)
     errors = f"relative error {error_text(after)}"

@@ -1,4 +1,4 @@
-"""Whole measurements, kept beside asv's files: results/MACHINE/POINT-STACK.jsonl."""
+"""Whole measurements, from which all else is drawn: results/MACHINE/POINT-STACK.jsonl."""
 
 import functools
 import gc
@@ -6,31 +6,55 @@ import json
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal
 
-from gemmbench.model.history import History, Place, Stored
-from gemmbench.model.measurement import Measurement, Status
+import msgspec
+
+from gemmbench.model.history import Damage, History, Place, Stored
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.model.problem import Problem
 from gemmbench.stacks.lines import parse_point
+from gemmbench.store.records import UNREADABLE
 from gemmbench.support.errors import UsageError
 from gemmbench.support.files import locked, read_lines, write_text
 
-FORMAT = 1
-_FIELDS = [field.name for field in fields(Measurement)]
-_STATUSES = get_args(Status)
-_WORDS = (
-    *("status", "reason", "fault", "log", "kernel", "fingerprint", "problem", "claim"),
-    *("rounding", "timer", "control", "measured_at"),
-)
-_UNREADABLE = (
-    *(ValueError, KeyError, TypeError, AttributeError),
-    *(OverflowError, RecursionError, UsageError),
-)
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1e-15, 1e9  # beyond these, ratios and rates can overflow
 _parse_problem = functools.cache(Problem.parse)
+
+
+class _Commit(msgspec.Struct):
+    """Enough of a commit that history can be read without its repository."""
+
+    hash: str
+    position: int
+    subject: str
+    url: str
+
+
+class _Header(msgspec.Struct, omit_defaults=True):
+    """The keys of a line that say where its measurement belongs."""
+
+    format: Literal[1]
+    machine: str
+    point: str
+    curve: dict[str, str]
+    commit: _Commit | None = None
+
+    @classmethod
+    def of(cls, place: Place) -> "_Header":
+        point, commit = place.point, None
+        if point.commit:
+            commit = _Commit(point.commit, point.version[0], point.subject, point.url)
+        return cls(1, place.machine, str(point), place.curve, commit)
+
+    def place(self) -> Place:
+        if (commit := self.commit) is None:
+            return Place(self.machine, self.curve, parse_point(self.point))
+        line = self.point.rpartition("@")[0] + "@"  # the format has no key for the line itself
+        point = Point(line, (commit.position,), commit.hash, commit.subject, commit.url)
+        return Place(self.machine, self.curve, point)
 
 
 def read_file(path: Path) -> History:
@@ -41,13 +65,14 @@ def _read(path: Path, parser: "_Parser") -> History:
     try:
         rows = [parser.parse(text) for text in read_lines(path)]
     except OSError as error:
-        return History([], [f"{path} cannot be read: {error.strerror}."])
-    damage = [] if rows or not path.exists() else [f"{path} is empty."]
+        return History([], [Damage(path, f"cannot be read: {error.strerror}.")])
+    damage = [] if rows or not path.exists() else [Damage(path, "is empty.")]
     if unreadable := rows.count(None):
-        damage = [
-            f"{path} has {unreadable} of {len(rows)} lines that are damaged or from a newer "
-            "gemmbench. They are left as they are."
-        ]
+        trouble = (
+            f"has {unreadable} of {len(rows)} lines that are damaged or from a newer gemmbench. "
+            "They are left as they are."
+        )
+        damage = [Damage(path, trouble)]
     return History([row for row in rows if row], damage)
 
 
@@ -62,7 +87,7 @@ def read_all(results: Path) -> History:
             gc.enable()
     return History(
         [record for file in files for record in file.records],
-        [message for file in files for message in file.damage],
+        [damage for file in files for damage in file.damage],
     )
 
 
@@ -70,20 +95,19 @@ def read_place(results: Path, place: Place) -> dict[tuple[str, str, str], Measur
     return {row.measurement.key: row.measurement for row in read_file(place.path(results)).records}
 
 
+def commits(results: Path) -> set[Point]:
+    """Those that have measurements. A file holds one point, so its first sound line tells."""
+    parser, paths = _Parser(), results.glob("*/*@*.jsonl")
+    firsts = (next(filter(None, map(parser.parse, read_lines(path))), None) for path in paths)
+    return {first.place.point for first in firsts if first}
+
+
 def add(results: Path, place: Place, measurements: Iterable[Measurement]) -> None:
     """Replaces the same cases, and keeps all else: older forms of a kernel, and damaged lines."""
-    header = {
-        "format": FORMAT,
-        "machine": place.machine,
-        "point": str(place.point),
-        "curve": place.curve,
-        **({"commit": _commit_fields(place.point)} if place.point.commit else {}),
-    }
+    header = msgspec.to_builtins(_Header.of(place))
     new = {
-        measurement.key: json.dumps(
-            header | vars(measurement), allow_nan=False, separators=(",", ":")
-        )
-        for measurement in measurements
+        m.key: json.dumps(header | msgspec.to_builtins(m), allow_nan=False, separators=(",", ":"))
+        for m in measurements
     }
     if not new:
         return
@@ -97,46 +121,28 @@ def add(results: Path, place: Place, measurements: Iterable[Measurement]) -> Non
         write_text(path, "\n".join([*kept, *new.values()]) + "\n")
 
 
-def _commit_fields(point: Point) -> dict[str, Any]:
-    """So that history can be read without the repository."""
-    position = point.version[0]
-    return {"hash": point.commit, "position": position, "subject": point.subject, "url": point.url}
-
-
-def _point_of(row: dict[str, Any]) -> Point:
-    if "commit" not in row:
-        return parse_point(row["point"])
-    commit, line = row["commit"], row["point"].rpartition("@")[0]
-    words = (str(commit[key]) for key in ("hash", "subject", "url"))
-    return Point(f"{line}@", (int(commit["position"]),), *words)
-
-
 class _Parser:
     """Lets measurements share what they repeat, to keep a long history in memory."""
 
     def __init__(self) -> None:
-        self._place: tuple[object, Place] | None = None
+        self._place: tuple[_Header, Place] | None = None
         self._stack: dict[str, Any] = {}
         self._latest: dict[tuple[str, str], Measurement] = {}
 
     def parse(self, text: str) -> Stored | None:
         try:
             row = json.loads(text)
-            for name in _WORDS:
-                row[name] = sys.intern(row.get(name, ""))  # which refuses all but text
-            measurement = Measurement(**{name: row[name] for name in _FIELDS if name in row})
-            if row["format"] != FORMAT or not _is_sound(measurement):
+            header = msgspec.convert(row, _Header)
+            row |= {key: sys.intern(value) for key, value in row.items() if type(value) is str}
+            measurement = msgspec.convert(row, Measurement)
+            # A status must not be left to its default, which is to pass.
+            if "status" not in row or not _is_sound(measurement):
                 return None
-            return Stored(self._place_of(row), self._shared(measurement))
-        except _UNREADABLE:
+            if self._place is None or self._place[0] != header:
+                self._place = header, header.place()
+            return Stored(self._place[1], self._shared(measurement))
+        except (*UNREADABLE, UsageError):
             return None
-
-    def _place_of(self, row: dict[str, Any]) -> Place:
-        header = (row["machine"], row["curve"], row["point"], row.get("commit"))
-        if self._place is None or self._place[0] != header:
-            curve = {name: sys.intern(value) for name, value in row["curve"].items()}
-            self._place = header, Place(sys.intern(row["machine"]), curve, _point_of(row))
-        return self._place[1]
 
     def _shared(self, m: Measurement) -> Measurement:
         m.errors = {sys.intern(name): value for name, value in m.errors.items()}
@@ -149,15 +155,12 @@ class _Parser:
 
 
 def _is_sound(m: Measurement) -> bool:
+    """What its types do not say: that the figures can be computed with."""
     times = m.samples + m.control_samples
     return bool(
-        m.status in _STATUSES
-        and _parse_problem(m.problem)
+        _parse_problem(m.problem)
         and math.isfinite(sum(times) + sum(m.errors.values()))
         and (not times or _SHORTEST_SECONDS < min(times) <= max(times) < _LONGEST_SECONDS)
         and (m.error or 0) >= 0
         and len(m.control_samples) in (0, len(m.samples))
-        and isinstance(times, list)
-        and isinstance(m.stack, dict)
-        and all(isinstance(launch, dict) for launch in m.launches)
     )

@@ -9,18 +9,26 @@ from pathlib import Path
 from gemmbench.model.measurement import Case
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.catalog import Catalog
-from gemmbench.support.errors import UsageError
-from gemmbench.workflows.cases import Tracked, matching
+from gemmbench.workflows.cases import matching
+from gemmbench.workflows.config import Config, holds_a_suite, load_config
+from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request
+from gemmbench.workflows.suites import DeclaredSuite
 
 
 @dataclass(frozen=True)
 class Context:
     request: Request
     catalog: Catalog
-    suite: Tracked | None = None
+    suite: DeclaredSuite | None = None
+    only: tuple[Case, ...] = ()  # exactly these, in place of what the request chooses
 
     def cases(self, specs: list[Spec], device: str) -> list[Case]:
+        """`specs` are the kernels as the workers declared them."""
+        if self.only:
+            by_name = {spec.name: spec for spec in specs}
+            known = (case for case in self.only if case.spec.name in by_name)
+            return [Case(by_name[case.spec.name], case.problem) for case in known]
         if self.suite and not self.request.problems:
             cases = matching(self.suite.cases(device, specs), self.request.match)
         else:
@@ -31,34 +39,28 @@ class Context:
 
 
 def context_of(request: Request) -> Context:
-    """Nothing is written in this folder, so the suite's list of releases is used as a copy."""
-    config, suite, scratch = None, None, Path(tempfile.mkdtemp(prefix="gemmbench-"))
+    config, suite = load_config() if holds_a_suite() else None, None
+    if config and not request.kernels_file:
+        suites = Project(config, Request()).suites
+        # A -k that names only a shape of --shapes matches no suite's own cases.
+        first = suites[0] if suites else None
+        suite = next((s for s in suites if _has_a_match(s, request.match)), first)
+        request = replace(request, kernels_file=suite.kernels_file if suite else None)
+    return Context(request, scratch_catalog(config, request), suite)
+
+
+def scratch_catalog(config: Config | None, request: Request) -> Catalog:
+    """A verdict writes nothing in the results folder, so its list of releases is used as a copy."""
+    scratch = Path(tempfile.mkdtemp(prefix="gemmbench-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    if _holds_a_suite():
-        from gemmbench.asv_plugin import driver, session
-
-        config = driver.load_config(None)
-        if (releases := Path(config.results_dir, "releases.jsonl")).is_file():
-            shutil.copy(releases, scratch)
-        if not request.kernels_file:
-            suites = session.for_config(config).suites
-            # A -k that names only a shape of --shapes matches no suite's own cases.
-            first = suites[0] if suites else None
-            suite = next((s for s in suites if _has_a_match(s, request.match)), first)
-            request = replace(request, kernels_file=suite.kernels_file if suite else None)
-    catalog = Catalog(scratch, config and vars(config))
+    if config and (releases := config.results / "releases.jsonl").is_file():
+        shutil.copy(releases, scratch)
+    catalog = Catalog(scratch, config.values if config else None)
     catalog.choose(request.repo, request.build)
-    return Context(request, catalog, suite)
+    return catalog
 
 
-def _holds_a_suite() -> bool:
-    files = (Path(name) for name in ("asv.conf.json", "asv.conf.jsonc"))
-    return any(file.is_file() and b"gemmbench.asv_plugin" in file.read_bytes() for file in files)
-
-
-def _has_a_match(suite: Tracked, texts: tuple[str, ...]) -> bool:
-    try:
-        names = [text.partition("/")[0] for text in texts]
-        return bool(matching([*suite.cases("cpu"), *suite.cases("cuda")], names))
-    except UsageError:
-        return False
+def _has_a_match(suite: DeclaredSuite, texts: tuple[str, ...]) -> bool:
+    """Whether each -k finds a case here, by what it has before any slash: --shapes may differ."""
+    names = [case.name for device in ("cpu", "cuda") for case in suite.cases(device)]
+    return bool(names) and all(any(t.partition("/")[0] in name for name in names) for t in texts)

@@ -1,47 +1,37 @@
 """`gemmbench publish`."""
 
-import functools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from gemmbench import store
-from gemmbench.asv_plugin import driver, explorer
 from gemmbench.model.history import History, Stored
 from gemmbench.model.point import Point
 from gemmbench.report import site
 from gemmbench.stacks.branches import side_branches
 from gemmbench.stacks.catalog import Catalog
-from gemmbench.store import tracked_cases
-from gemmbench.support.errors import UsageError
+from gemmbench.store import asv_files, tracked_cases
 from gemmbench.support.progress import say
+from gemmbench.workflows.config import Config
 
 
-def publish(results: Path | None, output: Path) -> int:
-    conf = driver.load_config(results)
-    if not Path(conf.results_dir).is_dir():
-        raise UsageError(f"There is no folder {conf.results_dir}. Run gemmbench track first.")
-    write_site(conf, store.read_all(Path(conf.results_dir)), output)
-    return 0
-
-
-def write_site(conf: Any, history: History, output: Path) -> None:
-    results = Path(conf.results_dir)
-    damage = [*history.damage, *driver.damaged_files(results)]
-    for message in damage:
-        say(f"Warning: {message}")
+def publish(
+    config: Config, history: History, output: Path, add_explorer: Callable[[Path], bool]
+) -> None:
+    """`add_explorer` writes asv's explorer to a folder, and says whether there is one."""
+    damage = [*history.damage, *asv_files.damage_in(config.results)]
+    for one in damage:
+        say(f"Warning: {one}")
     # The page may be public, so it names a file from the results folder down.
-    damage = [message.removeprefix(f"{results}/") for message in damage]
-    records, abandoned = _branches_apart(conf, history.records)
-    history, add_explorer = History(records, damage), functools.partial(_add_explorer, conf)
-    site.write_site(output, history, add_explorer, tracked_cases.read(results), abandoned)
-    print(f"The site is at {output / 'index.html'}")
+    damage = [one._replace(path=one.path.relative_to(config.results)) for one in damage]
+    records, abandoned = _branches_apart(config, history.records)
+    tracked = tracked_cases.read(config.results)
+    site.write_site(output, History(records, damage), add_explorer, tracked, abandoned)
 
 
-def _branches_apart(conf: Any, records: list[Stored]) -> tuple[list[Stored], set[str]]:
+def _branches_apart(config: Config, records: list[Stored]) -> tuple[list[Stored], set[str]]:
     """The records with other branches on lines of their own, and those lines that are abandoned."""
     commits = {record.place.point for record in records if record.place.point.commit}
-    repositories = Catalog(Path(conf.results_dir), vars(conf)).repositories if commits else {}
+    repositories = Catalog(config.results, config.values).repositories if commits else {}
     moved: dict[Point, Point] = {}
     abandoned: set[str] = set()
     for line, repository in repositories.items():
@@ -54,9 +44,3 @@ def _branches_apart(conf: Any, records: list[Stored]) -> tuple[list[Stored], set
             for place, measurement in records
         ]
     return records, abandoned
-
-
-def _add_explorer(conf: Any, folder: Path) -> bool:
-    if published := driver.publish_explorer(conf, folder):
-        explorer.show_every_line(folder)
-    return published

@@ -1,10 +1,11 @@
 """The options that the measuring commands share."""
 
 import importlib.util
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from packaging.version import Version
 
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
@@ -15,21 +16,21 @@ from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import choose_device, installed_version
 from gemmbench.support.errors import Unavailable
-from gemmbench.worker.client import Options
+from gemmbench.worker.client import DEFAULT_TIMEOUT, Options
 from gemmbench.worker.runner import Runner
-from gemmbench.workflows.cases import Tracked, matching
+from gemmbench.workflows.cases import cases_of, matching
 
 
 @dataclass(frozen=True)
 class Request:
-    match: tuple[str, ...]
-    kernels_file: Path | None
-    problems: tuple[Problem, ...]
-    device: str | None
-    timeout: float
-    json: Path | None
-    points: tuple[Point, ...]
-    seed: int
+    match: tuple[str, ...] = ()
+    kernels_file: Path | None = None
+    problems: tuple[Problem, ...] = ()
+    device: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    json: Path | None = None
+    points: tuple[Point, ...] = ()
+    seed: int = 0
     repo: str | None = None
     build: str | None = None
     # How often a model or a trace runs each problem. Empty for plain shapes.
@@ -45,9 +46,9 @@ class Request:
         return Runner(stack_with(self.points), options)
 
     def cases(self, specs: Iterable[Spec]) -> list[Case]:
-        device = self.chosen_device
-        tracked = Tracked(self.kernels_file, {device: self.problems})
-        return matching(tracked.cases(device, specs), self.match)
+        built_in = self.kernels_file is None
+        cases = cases_of(specs, self.problems, self.chosen_device, built_in=built_in)
+        return matching(cases, self.match)
 
 
 def why_torch_will_not_do() -> str | None:
@@ -55,8 +56,8 @@ def why_torch_will_not_do() -> str | None:
     version, oldest = installed_version("torch"), lines.get("torch").oldest
     if version is None:
         return None if importlib.util.find_spec("torch") else "torch is missing: pip install torch"
-    ours, needed = ([int(n) for n in re.findall("[0-9]+", v)[:2]] for v in (version, oldest))
-    return f"torch is {version}, and must be {oldest} or later" if ours < needed else None
+    too_old = Version(version).release < Version(oldest).release  # so a prerelease of it will do
+    return f"torch is {version}, and must be {oldest} or later" if too_old else None
 
 
 def require_device(device: str) -> None:

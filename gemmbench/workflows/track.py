@@ -1,23 +1,24 @@
 """`gemmbench track`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from gemmbench import store
-from gemmbench.asv_plugin import driver, session
-from gemmbench.asv_plugin.session import Session
 from gemmbench.model.history import History, Place
-from gemmbench.report import site, terminal, words
+from gemmbench.model.measurement import Case
+from gemmbench.model.point import Point
+from gemmbench.report.track import TrackResult
 from gemmbench.stacks import git
 from gemmbench.stacks.stack import choose_device
-from gemmbench.support.errors import Unavailable
-from gemmbench.support.files import write_json
-from gemmbench.support.progress import plain, say
+from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.support.progress import say
 from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.history import curves_of
-from gemmbench.workflows import tracking
-from gemmbench.workflows.jobs.points import PointJobs, Pools
+from gemmbench.workflows.config import Config
+from gemmbench.workflows.jobs.points import PointJobs, Pools, Visited
+from gemmbench.workflows.measuring import build_ahead, measure_point, store_point, write_asv_files
 from gemmbench.workflows.nightly.commits import worth_measuring
-from gemmbench.workflows.publish import write_site
+from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request, require_device
 
 DEFAULT_RANGES = {
@@ -29,100 +30,77 @@ _FOR_OWN_KERNELS = {**DEFAULT_RANGES, "cuda": "triton-3.4.0.."}
 
 
 def track(
-    request: Request,
-    span: str | None,
-    results: Path | None,
-    output: Path,
-    *,
-    fresh: bool,
-    pools: Pools | None = None,
-) -> int:
-    conf = driver.load_config(results)
-    site.require_replaceable(output)
-    on_cluster = pools is not None and pools.remote
-    device = request.device or ("cuda" if on_cluster else choose_device(None))
-    if not on_cluster:
+    config: Config, request: Request, span: str | None, *, fresh: bool, pools: Pools | None = None
+) -> TrackResult:
+    """Measures what the range lacks: here, or as jobs in `pools`."""
+    project = Project(config, request, on_cluster=pools is not None and pools.remote)
+    device = choose_device(project.device or ("cuda" if project.on_cluster else None))
+    if not project.on_cluster:
         require_device(device)
-    with tracking.opened(conf, request) as now:
-        span = span or _default_range(now, request, now.device or device)
-        points = now.resolve(span, request.repo, request.build)
-        if not points:
-            raise Unavailable(f"{span} holds no release or commit that is known here")
-        now.named.update(points)
-        jobs = PointJobs(now, request, pools) if pools else None
-        if jobs:
-            plan = jobs.plan(points, fresh=fresh)
+    span = span or _default_range(project, device)
+    if not (points := project.resolve(span)):
+        raise Unavailable(f"{span} holds no release or commit that is known here")
+    cases = project.cases_by_line(point.line for point in points)
+    jobs = PointJobs(project, pools) if pools else None
+    places = {p.point: p for p in (jobs.places(points) if jobs else map(project.place, points))}
+
+    not_measured, lacking, whole = {}, {}, []
+    for point, place in places.items():
+        stored = {} if fresh else store.read_place(project.results, place)
+        if not cases[point.line]:
+            not_measured[point] = f"no kernel here uses {point.line}"
+        elif absent := [case for case in cases[point.line] if case.key not in stored]:
+            lacking[point] = absent
         else:
-            plan = tracking.plan_of(now, points, request.match, fresh=fresh)
-        for point in points:
-            if not plan.cases[point.line]:
-                now.not_measured[point] = f"no kernel here uses {point.line}"
-        if stored := len(points) - len(plan.missing) - len(now.not_measured):
-            say(f"Already stored: {stored} of {len(points)} points.")
-        places = list(plan.places.values())
-        if plan.missing and not on_cluster:
-            tracking.build_ahead(now, plan.missing)
-        if jobs:
-            places += _unlike(jobs.measure(plan.missing), plan)
-        elif plan.missing:
-            now.wanted = plan.missing
-            driver.run(conf, list(plan.missing))
-        history = store.read_all(now.results)
-        measured = _report(now, history, plan, places, request.json)
-        if measured:
-            write_site(conf, history, output)
-    return 0 if measured else 3
+            whole.append(place)
+    if whole:
+        say(f"Already stored: {len(whole)} of {len(points)} points.")
+        write_asv_files(project, whole)  # a kill may have left them behind the store
 
-
-def _unlike(places: list[Place], plan: tracking.Plan) -> list[Place]:
-    others = [place for place in places if place != plan.places[place.point]]
-    if others:
+    if not project.on_cluster:
+        build_ahead(project, lacking)
+    visited = jobs.measure(lacking) if jobs else _measure_here(project, lacking)
+    not_measured |= {point: str(failure) for point, failure in visited.failures.items()}
+    if unlike := [str(p.point) for p in visited.places if p != places[p.point]]:
         say(
-            f"Warning: {', '.join(str(place.point) for place in others)} ran on another machine or "
-            "stack than the rest, and so lie on another curve. Choose GPUs or nodes of one kind."
+            f"Warning: {', '.join(unlike)} ran on another machine or stack than the rest, and so "
+            "lie on another curve. Choose GPUs or nodes of one kind."
         )
-    return others
+    return _result(project.results, [*places.values(), *visited.places], cases, not_measured)
 
 
-def _report(
-    now: session.Session,
-    history: History,
-    plan: tracking.Plan,
-    places: list[Place],
-    json: Path | None,
-) -> bool:
-    """Prints these places' part of the history, and says whether any of it was measured."""
-    paths = {place.path(now.results) for place in places}
-    keys = {case.key for line in plan.cases.values() for case in line}
+def _measure_here(project: Project, wanted: Mapping[Point, list[Case]]) -> Visited:
+    """Stores each point as it ends, so that a kill loses only the one in progress."""
+    visited = Visited([], {})
+    for point, cases in wanted.items():
+        try:
+            measurements = measure_point(project, point, cases)
+        except (Unavailable, BrokenStack, UsageError) as failure:
+            visited.failures[point] = failure
+        else:
+            visited.places.append(place := project.place(point))
+            store_point(project, place, measurements)
+    return visited
+
+
+def _result(
+    results: Path, places: list[Place], cases: dict[str, list[Case]], not_measured: dict[Point, str]
+) -> TrackResult:
+    history, paths = store.read_all(results), {place.path(results) for place in places}
+    keys = {case.key for line in cases.values() for case in line}
     records = [
-        r
-        for r in history.records
-        if r.measurement.key in keys and r.place.path(now.results) in paths
+        r for r in history.records if r.measurement.key in keys and r.place.path(results) in paths
     ]
-    rows = []
-    for curve in curves_of(records):
-        changes = [_from_its_start(change, history) for change in changes_of(curve)]
-        shown = [point for point in plan.places if point.line == curve.line]
-        print(terminal.history_report(curve, changes, shown), end="\n\n")
-        rows += [
-            {
-                **{"kernel": change.kernel, "change": change.kind},
-                **{"before": change.before and str(change.before), "after": str(change.after)},
-                **{"problems": [step.after.problem for step in change.steps]},
-                "sentence": words.sentence(change),
-            }
-            for change in changes
-        ]
-    for point, reason in now.not_measured.items():
-        print(plain(f"Not measured: {point}: {reason}"))
-    measured = sorted({r.place.point for r in records if r.measurement.status != "skipped"})
-    if json:
-        skipped = {str(point): reason for point, reason in now.not_measured.items()}
-        report = {"schema": 1, "measured": list(map(str, measured)), "not_measured": skipped}
-        write_json(json, {**report, "changes": rows})
-    if not measured:
-        print("Nothing could be measured.")
-    return bool(measured)
+    return TrackResult(
+        points=sorted({place.point for place in places}),
+        measured=sorted({r.place.point for r in records if r.measurement.status != "skipped"}),
+        not_measured=not_measured,
+        curves=[
+            (curve, [_from_its_start(change, history) for change in changes_of(curve)])
+            for curve in curves_of(records)
+        ],
+        history=history,
+    )
 
 
 def _from_its_start(change: Change, history: History) -> Change:
@@ -149,23 +127,23 @@ def _from_its_start(change: Change, history: History) -> Change:
     return next(earlier, change)
 
 
-def _default_range(now: Session, request: Request, device: str) -> str:
+def _default_range(project: Project, device: str) -> str:
     """For a suite's own kernels: its recent commits, or releases until it has two."""
-    if request.kernels_file or request.repo:
+    if project.request.kernels_file or project.request.repo:
         return DEFAULT_RANGES[device]
-    if recent := _recent_commits(now):
-        now.resolve(recent)  # so that its kernels are listed even if the work tree does not import
-    if not any(suite.kernels_file for suite in now.suites):
+    if recent := _recent_commits(project):
+        project.resolve(recent)  # so that its kernels are listed even if the work tree is broken
+    if not any(suite.kernels_file for suite in project.suites):
         return DEFAULT_RANGES[device]
-    specs = [spec for suite in now.suites for spec in suite.specs]
+    specs = [spec for suite in project.suites for spec in suite.specs]
     uses_triton = any(spec.may_use("triton") for spec in specs)
     return recent or (_FOR_OWN_KERNELS if uses_triton else DEFAULT_RANGES)[device]
 
 
-def _recent_commits(now: Session) -> str:
-    own = now.catalog.default
+def _recent_commits(project: Project) -> str:
+    own = project.catalog.default
     if own is None or own.is_shallow or not (commits := own.points()):
         return ""
-    recent = worth_measuring(commits, own, now.results)[-_RECENT_COMMITS:]
+    recent = worth_measuring(commits, own, project.results)[-_RECENT_COMMITS:]
     kept = [p.commit for p in recent if git.maybe(Path(), "ls-tree", p.commit, "asv.conf.json")]
     return ",".join(kept) if len(kept) > 1 else ""

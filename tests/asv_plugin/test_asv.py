@@ -65,6 +65,16 @@ def test_asv_holds_the_same_figures_as_the_whole_measurements(suite):
             assert version == m.fingerprint
 
 
+def test_track_lists_the_same_benchmarks_as_asvs_discovery_and_keeps_its_figures(suite):
+    files = {path: path.read_text() for path in suite.glob("results/*/*-gemmbench-*.json")}
+    listed = (suite / "results/benchmarks.json").read_text()
+    (suite / "results/benchmarks.json").unlink()
+    done = run_module("gemmbench", "track", f"{OLD},{NEW}", "-k", "256x192x512", cwd=suite)
+    assert done.returncode == 0 and "Already stored: 2 of 2" in done.stderr, done.output
+    assert (suite / "results/benchmarks.json").read_text() == listed
+    assert len(files) == 2 and {path: path.read_text() for path in files} == files
+
+
 def test_discovery_lists_the_gpu_benchmarks_here_too(suite):
     listed = json.loads((suite / "results/benchmarks.json").read_text())
     assert "'128x2048x2048'" in listed["gemm.cutlass_int4_f32scales.track_error"]["params"][0]

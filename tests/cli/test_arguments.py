@@ -1,13 +1,13 @@
 import json
-import runpy
 
 import pytest
 
-from gemmbench.asv_plugin import benchmarks
 from gemmbench.cli.arguments import request_of
 from gemmbench.cli.parser import parse
 from gemmbench.model.problem import Problem
 from gemmbench.support.errors import UsageError
+from gemmbench.worker.listing import list_specs
+from gemmbench.workflows.suites import load_suites
 
 MODEL = {"model_type": "gpt2", "n_embd": 64, "n_head": 4, "n_layer": 3, "vocab_size": 100}
 
@@ -30,7 +30,7 @@ def test_tokens_without_a_model_are_refused_and_not_ignored():
         request("check", "--shapes", "5x5x5", "--tokens", "8")
 
 
-def test_a_suite_reads_the_same_files_from_its_own_folder(tmp_path, monkeypatch):
+def test_a_suite_reads_the_same_files_from_its_own_folder(tmp_path):
     (tmp_path / "benchmarks").mkdir()
     (tmp_path / "asv.conf.json").touch()
     (tmp_path / "config.json").write_text(json.dumps(MODEL))
@@ -40,11 +40,10 @@ def test_a_suite_reads_the_same_files_from_its_own_folder(tmp_path, monkeypatch)
         "gemmbench.Suite(gpu_shapes='config.json', cpu_shapes=['small.csv', '4x5x6'], tokens=7)"
         ".benchmarks()"
     )
-    monkeypatch.setattr(benchmarks, "declared", [])
-    runpy.run_path(str(tmp_path / "benchmarks/gemm.py"))
-    (suite,) = benchmarks.declared
-    assert list(map(str, suite.problems_of(suite.specs[0], "cpu"))) == ["1x2x3", "4x5x6"]
-    assert str(suite.problems_of(suite.specs[0], "cuda")[0]) == "7x192x64"
+    (suite,) = load_suites(tmp_path / "benchmarks", list_specs)
+    on_cpu, on_gpu = (suite.cases(device, suite.specs[:1]) for device in ("cpu", "cuda"))
+    assert [str(case.problem) for case in on_cpu] == ["1x2x3", "4x5x6"]
+    assert str(on_gpu[0].problem) == "7x192x64"
 
 
 def test_list_gives_the_memory_that_too_large_a_shape_needs(cli):

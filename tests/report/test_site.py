@@ -4,11 +4,12 @@ import shlex
 import pytest
 
 from gemmbench import store
+from gemmbench.cli.arguments import request_of
+from gemmbench.cli.parser import parse
 from gemmbench.model.history import History, TrackedCases
 from gemmbench.model.point import Point
 from gemmbench.report.site import write_site
 from gemmbench.support.errors import UsageError
-from gemmbench.workflows.publish import publish as publish_command
 from tests.histories import WRONG, commit, record
 
 
@@ -107,7 +108,8 @@ def test_a_damaged_file_is_named_and_left_alone_and_the_rest_is_published(
         store.add(results, place, [measurement])
     path = place.path(results)
     path.write_text(text := json.dumps(json.loads(path.read_text()) | spoiled))
-    assert publish_command(results, tmp_path / "site") == 0
+    arguments = parse(["publish", "--results", str(results)])
+    assert arguments.run(arguments, request_of(arguments)) == 0
     page = (tmp_path / "site/index.html").read_text()
     assert f"<li>gpu/{path.name} has 1 of 1 lines" in page
     assert [row["first_bad"] for row in findings(tmp_path / "site")] == ["cutlass-3.6.0"]

@@ -25,6 +25,8 @@ def test_adding_replaces_the_same_case_and_keeps_an_older_form_of_the_kernel(tmp
         lambda line: b"[1]",
         lambda line: line.replace(b'"format":1', b'"format":2'),
         lambda line: json.dumps(json.loads(line) | {"samples": [0, "x"]}).encode(),
+        lambda line: line.replace(b'"status":"pass",', b""),
+        lambda line: line.replace(b'"bits":null', b'"bits":"many"'),
     ],
 )
 def test_a_line_that_cannot_be_read_is_named_and_never_lost(tmp_path, spoil):
@@ -35,7 +37,7 @@ def test_a_line_that_cannot_be_read_is_named_and_never_lost(tmp_path, spoil):
     store.add(tmp_path, place, [measurement])
     history = store.read_all(tmp_path)
     assert history.records == [(place, measurement)]
-    assert place.path(tmp_path).name in history.damage[0]
+    assert [damage.path for damage in history.damage] == [place.path(tmp_path)]
     assert place.path(tmp_path).read_bytes().startswith(damaged + b"\n")
 
 
@@ -45,6 +47,15 @@ def test_a_checkout_with_windows_line_ends_reads_the_same(tmp_path):
     path = stored.place.path(tmp_path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert store.read_all(tmp_path) == ([stored], [])
+
+
+def test_a_line_may_lack_optional_keys_have_unknown_ones_and_hold_any_log(tmp_path):
+    place, measurement = record(5, log="half \ud800")
+    store.add(tmp_path, place, [measurement])
+    row = json.loads(place.path(tmp_path).read_text())
+    del row["bits"], row["launches"], row["reason"]
+    place.path(tmp_path).write_text(json.dumps(row | {"added_later": [1]}))
+    assert store.read_all(tmp_path) == ([(place, measurement)], [])
 
 
 def test_the_committed_results_open_whole():

@@ -44,13 +44,13 @@ def write_site(
     with tempfile.TemporaryDirectory(dir=folder, prefix=".building-") as scratch:
         explorer = Path(scratch, "explorer")
         has_explorer = add_explorer(explorer)
-        page = render(curves, changes, history.damage, has_explorer=has_explorer)
+        page = render(curves, changes, list(map(str, history.damage)), has_explorer=has_explorer)
         shutil.rmtree(folder / "explorer", ignore_errors=True)
         if has_explorer:
             explorer.rename(folder / "explorer")
     write_text(folder / "index.html", page)
     findings = [_row(change) for change in changes if change.is_regression]
-    unclear = [_row(change) for change in changes if change.kind == "perhaps slower"]
+    unclear = [_row(change) for change in changes if change.is_unclear]
     write_json(folder / "findings.json", {"schema": 1, "findings": findings, "unclear": unclear})
 
 

@@ -55,7 +55,7 @@ def render(
     page = templates.get_template("index.html").render(
         findings=findings,
         tally=_tally(findings),
-        unclear=[change for change in changes if change.kind == "perhaps slower"],
+        unclear=[change for change in changes if change.is_unclear],
         gains=[change for change in changes if change.kind in _GAINS],
         sections=sections,
         tradeoffs=_tradeoffs(machines, curves),

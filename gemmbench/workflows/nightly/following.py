@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gemmbench.asv_plugin.session import Session
 from gemmbench.model.history import Place, Stored
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
@@ -16,13 +15,13 @@ from gemmbench.verdicts.agenda import Agenda, agenda_of, followed_part
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import Curve, curves_of
 from gemmbench.verdicts.stack_changes import EarlierStack, earlier_stacks, stack_name
-from gemmbench.workflows import tracking
 from gemmbench.workflows.nightly.commits import worth_measuring
 from gemmbench.workflows.nightly.settings import Settings
+from gemmbench.workflows.project import Project
 
 
 @dataclass(frozen=True)
-class Followed:
+class FollowedLine:
     name: str
     points: list[Point]  # oldest first
     known: dict[str, Point]  # by name: the whole line, less what a force-push has left behind
@@ -37,10 +36,10 @@ class Followed:
         return stack_name(self.place.curve, gpu.driver if gpu else None)
 
 
-class Holdings:
+class StoredLine:
     """One line's stored measurements of tonight's cases, on this machine."""
 
-    def __init__(self, line: Followed, records: Sequence[Stored]) -> None:
+    def __init__(self, line: FollowedLine, records: Sequence[Stored]) -> None:
         keys = {case.key for case in line.cases}
         self._line = line
         self._records = [
@@ -83,38 +82,42 @@ class Holdings:
 
 
 def lines_to_follow(
-    now: Session,
+    project: Project,
     settings: Settings,
-    match: tuple[str, ...],
     records: Sequence[Stored],
     doubts: list[str],
-) -> list[Followed]:
+) -> list[FollowedLine]:
     """A line that cannot be followed adds to `doubts`, so that the others still are."""
-    pins = _pins(now, settings.pins)
+    pins = _pins(project, settings.pins)
     # First, since a kernels file may import only at the commits that have been named.
-    own = [] if settings.follow else now.commit_lines
-    chosen = _resolved(now, own or settings.follow, pins, records, doubts)
+    own = [] if settings.follow else list(project.catalog.repositories)
+    chosen = _resolved(project, own or settings.follow, pins, records, doubts)
     if not settings.follow:
         chosen |= _resolved(
-            now, _libraries_in_use(now, pins, has_others=bool(chosen)), pins, records, doubts
+            project,
+            _libraries_in_use(project, pins, has_others=bool(chosen)),
+            pins,
+            records,
+            doubts,
         )
-    cases = tracking.cases_by_line(now, list(chosen), match) if chosen else {}
-    lines = []
+    cases = project.cases_by_line(chosen) if chosen else {}
+    followed = []
     for name, points in chosen.items():
-        device = now.device_of(name)
+        device = project.device_of(name)
         if all(case.spec.why_not(case.problem.shape, device) for case in cases[name]):
-            if settings.follow and (cases[name] or not match):
+            if settings.follow and (cases[name] or not project.request.match):
                 doubts.append(f"No kernel that uses {name} runs here, on {device}.")
             continue
-        pin, whole = pins.get(name), now.resolve(name, refresh=False)
-        now.named.update(points)
+        pin, whole = pins.get(name), project.resolve(name, refresh=False)
         known = {str(point): point for point in (*whole, *points, pin) if point}
-        lines.append(Followed(name, points, known, pin, cases[name], device, now.place(points[-1])))
-    return lines
+        followed.append(
+            FollowedLine(name, points, known, pin, cases[name], device, project.place(points[-1]))
+        )
+    return followed
 
 
 def _resolved(
-    now: Session,
+    project: Project,
     texts: Sequence[str],
     pins: dict[str, Point],
     records: Sequence[Stored],
@@ -123,17 +126,17 @@ def _resolved(
     chosen: dict[str, list[Point]] = {}
     for text in texts:
         try:
-            points = now.resolve(text)
+            points = project.resolve(text)
         except Unavailable as reason:
             doubts.append(f"{text} cannot be followed: {reason}")
             continue
         if not points:
             continue
         line, is_whole = points[0].line, text in lines.names() or text.endswith("@")
-        if repository := now.catalog.repositories.get(line):
-            points = worth_measuring(points, repository, now.results)
+        if repository := project.catalog.repositories.get(line):
+            points = worth_measuring(points, repository, project.results)
         if is_whole:
-            machine = now.place(points[-1]).machine
+            machine = project.place(points[-1]).machine
             stored = (place.point for place, _ in records if place.machine == machine)
             installed = installed_point(line) if line in lines.names() else None
             points = followed_part(points, (*stored, pins.get(line), installed))
@@ -141,12 +144,12 @@ def _resolved(
     return chosen
 
 
-def _libraries_in_use(now: Session, pins: dict[str, Point], *, has_others: bool) -> list[str]:
+def _libraries_in_use(project: Project, pins: dict[str, Point], *, has_others: bool) -> list[str]:
     """Those that a kernel names, and that are installed or pinned."""
     texts = []
     for name in lines.names():
-        device, installed = now.device_of(name), installed_point(name)
-        specs = [spec for suite in now.suites for spec in suite.specs if device in spec.devices]
+        device, installed = project.device_of(name), installed_point(name)
+        specs = [spec for suite in project.suites for spec in suite.specs if device in spec.devices]
         if not (name in pins or (installed and any(name in spec.uses for spec in specs))):
             continue
         # Another torch takes gigabytes, so only the installed one is followed unasked.
@@ -155,10 +158,10 @@ def _libraries_in_use(now: Session, pins: dict[str, Point], *, has_others: bool)
     return texts or ([] if has_others or not torch else [str(torch)])
 
 
-def _pins(now: Session, texts: Sequence[str]) -> dict[str, Point]:
+def _pins(project: Project, texts: Sequence[str]) -> dict[str, Point]:
     pins: dict[str, Point] = {}
     for text in texts:
-        points = now.resolve(text)
+        points = project.resolve(text)
         if len(points) != 1 or points[0].line in pins:
             raise UsageError(
                 f"asv.conf.json: a pin is one point, such as cutlass-3.8.0, and a line has at most "

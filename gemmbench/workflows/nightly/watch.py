@@ -10,17 +10,18 @@ from gemmbench.model.measurement import Case, Measurement
 from gemmbench.model.point import Point
 from gemmbench.report import night as report
 from gemmbench.report import words
+from gemmbench.store.ledger import Culprit, Recheck, Worse
 from gemmbench.verdicts.alarms import Alarm, Night, alarm_id, covering, growth, has_grown
 from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.stack_changes import EarlierStack, worsened
-from gemmbench.workflows.nightly.following import Holdings
-from gemmbench.workflows.nightly.recheck import Aspect, Culprit, Testimony, Witness, Worse
+from gemmbench.workflows.nightly.following import StoredLine
+from gemmbench.workflows.nightly.recheck import Aspect, Rechecker
 
 
 class Watch:
-    def __init__(self, witness: Witness, holdings: Holdings, reasons: dict[str, str]) -> None:
-        self._witness, self._line, self._ledger = witness, witness.line, witness.ledger
-        self._holdings, self._curve, self._reasons = holdings, holdings.curve, reasons
+    def __init__(self, rechecker: Rechecker, stored: StoredLine, reasons: dict[str, str]) -> None:
+        self._rechecker, self._line, self._ledger = rechecker, rechecker.line, rechecker.ledger
+        self._stored, self._curve, self._reasons = stored, stored.curve, reasons
         self.found = Night()
         # Points that bisect named, and whose measurements would narrow a finding.
         self.culprits: list[Point] = []
@@ -29,13 +30,13 @@ class Watch:
         self._since_pin: set[tuple[str, str, bool]] = set()
 
     def run(self) -> None:
-        for stack in self._holdings.earlier:
+        for stack in self._stored.earlier:
             self._hold_against(stack)
         by_stack, self._explained = self._explained, set()
         changes = [
             change
             for change in changes_of(self._curve)
-            if change.is_regression or change.kind == "perhaps slower"
+            if change.is_regression or change.is_unclear
         ]
         # Newest first: a later step explains the growth of an earlier one.
         for change in sorted(changes, key=lambda change: change.after, reverse=True):
@@ -54,7 +55,10 @@ class Watch:
             steps = [s for s in steps if (change.kernel, s.after.problem, False) not in by_stack]
         steps.sort(key=lambda step: step is not change.largest)
         alarm = self._alarm(
-            *(change.finding()["id"], change.kernel, change.kind.removeprefix("perhaps "), "point"),
+            change.id,
+            change.kernel,
+            change.confirmed_kind,
+            "point",
             since=str(change.before) if change.before else None,
             at=change.after,
             problems=[step.after.problem for step in steps or change.steps],
@@ -70,11 +74,11 @@ class Watch:
         newest, cases = self._line.known[alarm.newest], self._cases(alarm.kernel, alarm.errors)
         aspect: Aspect = "speed" if alarm.of_speed else "accuracy"
         good = self._baseline(change) or newest
-        seen = self._witness.compare(good, newest, cases, aspect)
+        seen = self._rechecker.compare(good, newest, cases, aspect)
         if change.before and not seen.worse and self._kernels_file_changed(good, newest):
             # compare reads today's file on both sides, so only stored results can show that edit.
             stored = [step.before for step in change.steps if step.before]
-            if (held := self._witness.hold(stored, newest, cases, times=1)).worse:
+            if (held := self._rechecker.hold(stored, newest, cases, times=1)).worse:
                 return replace(alarm, state="confirmed", note="The kernels file itself was edited.")
             seen = held if seen.unclear else seen
         if not seen.worse:
@@ -84,7 +88,7 @@ class Watch:
             elsewhere = f" {good} is now wrong too, so look at the kernels file and the stack."
             return replace(alarm, note=alarm.note + elsewhere * bool(change.before))
         bad = change.after
-        if bad != newest and not (own := self._witness.compare(good, bad, cases, aspect)).worse:
+        if bad != newest and not (own := self._rechecker.compare(good, bad, cases, aspect)).worse:
             if alarm.cases <= self._explained:
                 return _dismissed(alarm, own, f"Side by side, {bad} is no worse than {good}.")
             bad = newest
@@ -98,15 +102,15 @@ class Watch:
         return min([change.before, *typical]) if change.before else None
 
     def _kernels_file_changed(self, old: Point, new: Point) -> bool:
-        now = self._witness.now
-        if not (repository := now.catalog.repositories.get(self._line.name)):
+        project = self._rechecker.project
+        if not (repository := project.catalog.repositories.get(self._line.name)):
             return False
         changed = {repository.folder / name for name in repository.changed_files(old, new)}
-        return any(suite.kernels_file in changed for suite in now.suites)
+        return any(suite.kernels_file in changed for suite in project.suites)
 
     def _bisected(self, alarm: Alarm, good: Point, bad: Point, worst: Worse) -> Alarm:
         (case,) = self._cases(alarm.kernel, [worst.problem])
-        found = self._witness.bisect(alarm.id, good, bad, case, worst.change)
+        found = self._rechecker.bisect(alarm.id, good, bad, case, worst.change)
         if not isinstance(found, Culprit):
             return replace(alarm, note=f"{alarm.note} Bisecting named no point: {found}".strip())
         by_hash = {point.hash: point for point in self._line.known.values()} | self._line.known
@@ -131,19 +135,19 @@ class Watch:
             )
             return
         cases = [case for kernel, problem in suspects for case in self._cases(kernel, [problem])]
-        seen = self._witness.hold(old, stack.point, cases, times=times) if cases else Testimony([])
+        seen = self._rechecker.hold(old, stack.point, cases, times=times) if cases else Recheck([])
         if seen.unclear:
             self.found.doubts.append(f"The stack has changed, and is not judged: {seen.unclear}.")
         worse = [one for one in seen.worse if _case_of(one) not in self._explained]
         if self._tip and self._tip > stack.point:  # a later point may have worked round it
-            still = _names(worsened(old, self._stored_at(self._tip)))
+            still = set(_names(worsened(old, self._stored_at(self._tip))))
             worse = [one for one in worse if (one.kernel, one.problem) in still]
         cause = f"at {stack.point} since the stack changed ({seen.stack_difference})"
         for alarm, _ in self._grouped(worse, "stack", stack.name, stack.point, cause):
             self._add(self._accepted(alarm) or alarm)
 
     def _hold_against_pin(self, pin: Point, tip: Point) -> None:
-        seen = self._witness.compare(pin, tip, self._line.cases, "accuracy", "speed")
+        seen = self._rechecker.compare(pin, tip, self._line.cases, "accuracy", "speed")
         if seen.unclear:
             judged = seen.cleared or seen.worse
             remark = f"{tip} against the pinned {pin} is {'partly ' * bool(judged)}unclear"
@@ -160,13 +164,13 @@ class Watch:
         known = [self._ledger.alarms[name] for name in self._reasons if name in self._ledger.alarms]
         if not (accepted := covering(alarm, known, self._line.known)):
             return None
-        grown, note = growth(accepted, alarm), self._reasons[accepted.id]
+        grown, note = growth(accepted, alarm, self._curve), self._reasons[accepted.id]
         then, newest = self._line.known.get(accepted.newest), self._line.known[alarm.newest]
         slower = None
         if alarm.cases <= self._explained:
             grown = ""
         elif not grown and alarm.of_speed and then and then < newest:
-            seen = self._witness.compare(
+            seen = self._rechecker.compare(
                 then, newest, self._cases(alarm.kernel, alarm.errors), "speed"
             )
             slower = next(iter(seen.worse), None)
@@ -228,12 +232,10 @@ class Watch:
         for (kernel, change), found in groups.items():
             problems = [one.problem for one in found]
             alarm = self._alarm(
-                *(
-                    alarm_id(self._curve.machine, self._line.name, kernel, change, since),
-                    kernel,
-                    change,
-                    cause,
-                ),
+                alarm_id(self._curve.machine, self._line.name, kernel, change, since),
+                kernel,
+                change,
+                cause,
                 since=since,
                 at=at,
                 problems=problems,
@@ -271,17 +273,17 @@ class Watch:
         return replace(alarm, subject=at.subject)
 
     def _cases(self, kernel: str, problems: Iterable[str]) -> list[Case]:
-        return [self._by_name[f"{kernel}/{problem}"] for problem in problems]
+        return [self._by_name[kernel, problem] for problem in problems]
 
     @cached_property
-    def _by_name(self) -> dict[str, Case]:
-        return {case.name: case for case in self._line.cases}
+    def _by_name(self) -> dict[tuple[str, str], Case]:
+        return {(case.spec.name, str(case.problem)): case for case in self._line.cases}
 
     def _stored_at(self, point: Point) -> list[Measurement]:
         return [m for kernel in self._curve.kernels for m in self._curve.at(kernel, point)]
 
 
-def _dismissed(alarm: Alarm, seen: Testimony, refutation: str) -> Alarm:
+def _dismissed(alarm: Alarm, seen: Recheck, refutation: str) -> Alarm:
     state = "unconfirmed" if seen.unclear else "refuted"
     return replace(alarm, state=state, note=seen.unclear or refutation)
 

@@ -10,12 +10,17 @@ from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
 from gemmbench.model.problem import Problem
 from gemmbench.model.spec import Spec
-from gemmbench.stacks.lines import parse_point
+from gemmbench.model.statistics import Estimate
+from gemmbench.report.bisect import Bisection, Boundary
 from gemmbench.store.ledger import Ledger
+from gemmbench.verdicts.accuracy import Accuracy
 from gemmbench.verdicts.alarms import Alarm, covering
-from gemmbench.workflows.nightly.following import Followed, Holdings
-from gemmbench.workflows.nightly.recheck import Witness
+from gemmbench.verdicts.compare import Row
+from gemmbench.verdicts.speed import Run, Speed
+from gemmbench.workflows.nightly.following import FollowedLine, StoredLine
+from gemmbench.workflows.nightly.recheck import Pair, Rechecker
 from gemmbench.workflows.nightly.watch import Watch
+from gemmbench.workflows.request import Request
 from tests.histories import WRONG, commit, record
 
 SPEC = Spec("gemm", "bfloat16", "bfloat16", "bfloat16", fingerprint="f")
@@ -33,7 +38,9 @@ class World:
         self.folder, self.records, self.truth, self.commands = folder, [], {}, []
         self.driver, self.torch, self.noisy, self.accepted = "570.1", "2.11", False, {}
         self.problems = ["128x128x128"]
-        monkeypatch.setattr(Witness, "_run", self.run)
+        monkeypatch.setattr(Rechecker, "_run", lambda _, name, task: task(folder))
+        monkeypatch.setattr(Pair, "compare", lambda pair, *_: self.compare(pair))
+        monkeypatch.setattr(Pair, "bisect", lambda pair, *_: self.bisect(pair))
         monkeypatch.setattr("gemmbench.workflows.nightly.following.find_gpu", lambda: self)
 
     @property
@@ -54,43 +61,42 @@ class World:
 
     def row(self, old, new, problem):
         old, new = (self.measured(minor, problem).measurement for minor in (old, new))
-        speed = "worse" if new.time.value > 1.02 * old.time.value else "same"
-        return {
-            **{"kernel": "gemm", "problem": problem, "wrong": new.wrong, "reason": "too noisy"},
-            "accuracy": ("unclear" if old.wrong else "worse") if new.wrong else "same",
-            "speed": "unclear" if self.noisy else speed,
-            **{
-                side: {"error": m.error, "seconds": m.time.value, "status": m.status}
-                for side, m in (("old", old), ("new", new))
-            },
-        }
+        ratio = Estimate(*[new.time.value / old.time.value] * 3)
+        change = "unclear" if self.noisy else "worse" if ratio.value > 1.02 else "same"
+        accuracy = Accuracy(("unclear" if old.wrong else "worse") if new.wrong else "same")
+        runs = [Run(ratio, old.time.value, new.time.value)]
+        return Row(old, new, accuracy, Speed(change, ratio, reason="too noisy"), runs, False)
 
-    def run(self, command, *arguments):
-        old, new = (parse_point(name).version[1] for name in arguments[:2])
-        self.commands.append((command, old, new))
-        if command == "compare":
-            return 0, {"results": [self.row(old, new, problem) for problem in self.problems]}
+    def compare(self, pair):
+        old, new = pair.old.version[1], pair.new.version[1]
+        self.commands.append(("compare", old, new))
+        return [self.row(old, new, str(case.problem)) for case in pair.cases]
+
+    def bisect(self, pair):
+        old, new = pair.old.version[1], pair.new.version[1]
+        self.commands.append(("bisect", old, new))
         bad = next(n for n in sorted(self.truth) if n > old and self.truth[n] != self.truth[old])
-        change = "slower" if "seconds" in self.truth[bad] else "broke"
-        ends = {"before": str(point(bad - 1)), "after": str(point(bad))}
-        return 0, {"kernel": "gemm", "change": change, "submodules": [], **ends}
+        kind = "slower" if "seconds" in self.truth[bad] else "broke"
+        boundary = Boundary(point(bad - 1), point(bad), [], [])
+        return Bisection(kind, boundary, None, True, False, {}, [], None)
 
     def line(self, pin=None):
         points = list(map(point, sorted(self.truth)))
         cases = [Case(SPEC, Problem.parse(problem)) for problem in self.problems]
         known, place = {str(p): p for p in points}, Place("gpu", self.curve, points[-1])
-        return Followed("cutlass", points, known, pin and point(pin), cases, "cuda", place)
+        return FollowedLine("cutlass", points, known, pin and point(pin), cases, "cuda", place)
 
     def night(self, pin=None):
         line = self.line(pin)
-        now = SimpleNamespace(
+        project = SimpleNamespace(
+            config=None,
+            request=Request(),
             suites=[SimpleNamespace(kernels_file=None)],
             cases=lambda *_: line.cases,
-            timeout=30,
             catalog=SimpleNamespace(repositories={}),
         )
-        witness = Witness(now, self, Ledger(self.folder), line, float("inf"), self.folder)
-        self.watch = Watch(witness, Holdings(line, self.records), self.accepted)
+        rechecker = Rechecker(project, self, Ledger(self.folder), line, float("inf"), self.folder)
+        self.watch = Watch(rechecker, StoredLine(line, self.records), self.accepted)
         self.watch.run()
         self.alarms = self.watch.found.alarms
         return self.watch.found.verdict, [(alarm.cause, alarm.state) for alarm in self.alarms]
@@ -102,7 +108,7 @@ class World:
         """Measures what the agenda then asks for. `fields` change every point alike."""
         vars(self).update(stack)
         self.truth = {minor: {**own, **(fields or {})} for minor, own in self.truth.items()}
-        agenda = Holdings(self.line(), self.records).agenda()
+        agenda = StoredLine(self.line(), self.records).agenda()
         for minor in (p.version[1] for p in (*agenda.urgent, *agenda.backlog)):
             self.add(minor, self.truth[minor])
         return [p.version[1] for p in agenda.urgent], agenda.backlog

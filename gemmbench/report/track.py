@@ -1,0 +1,49 @@
+"""What `track` measured and what changed, for the terminal and as JSON."""
+
+from typing import Any, NamedTuple
+
+from gemmbench.model.history import History
+from gemmbench.model.point import Point
+from gemmbench.report import terminal, words
+from gemmbench.support.progress import plain
+from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.history import Curve
+
+
+class TrackResult(NamedTuple):
+    points: list[Point]  # of the range
+    measured: list[Point]  # those with figures, from this run or an earlier one
+    not_measured: dict[Point, str]
+    curves: list[tuple[Curve, list[Change]]]  # over the range, of the cases that were chosen
+    history: History  # all that the results folder now holds
+
+
+def for_terminal(result: TrackResult) -> str:
+    lines = []
+    for curve, changes in result.curves:
+        shown = [point for point in result.points if point.line == curve.line]
+        lines.append(terminal.history_report(curve, changes, shown) + "\n")
+    lines += [f"Not measured: {point}: {reason}" for point, reason in result.not_measured.items()]
+    if not result.measured:
+        lines.append("Nothing could be measured.")
+    return plain("\n".join(lines))
+
+
+def as_json(result: TrackResult) -> dict[str, Any]:
+    return {
+        "schema": 1,
+        "measured": list(map(str, result.measured)),
+        "not_measured": {str(point): reason for point, reason in result.not_measured.items()},
+        "changes": [_row(change) for _, changes in result.curves for change in changes],
+    }
+
+
+def _row(change: Change) -> dict[str, Any]:
+    return {
+        "kernel": change.kernel,
+        "change": change.kind,
+        "before": change.before and str(change.before),
+        "after": str(change.after),
+        "problems": [step.after.problem for step in change.steps],
+        "sentence": words.sentence(change),
+    }
