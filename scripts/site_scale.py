@@ -66,9 +66,16 @@ def write_asv_files(history: NoisyHistory, results: Path) -> None:
         write_json(
             results / f"gpu/{point.hash[:8]}-env.json",
             {
-                **{"commit_hash": point.hash, "date": position, "env_name": "env", "version": 2},
-                **{"params": {"machine": "gpu"}, "python": "3", "requirements": {}, "env_vars": {}},
-                **{"result_columns": ["result", "params", "version"], "results": rows},
+                "version": 2,
+                "commit_hash": point.hash,
+                "date": position,
+                "env_name": "env",
+                "params": {"machine": "gpu"},
+                "python": "3",
+                "requirements": {},
+                "env_vars": {},
+                "result_columns": ["result", "params", "version"],
+                "results": rows,
             },
         )
 

@@ -5,10 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gemmbench.asv_plugin.benchmarks import benchmark_classes
-from gemmbench.asv_plugin.handover import Handover
 from gemmbench.support.errors import UsageError
-from gemmbench.workflows.suites import declare
 from gemmbench.workloads.shape_files import DEFAULT_TOKENS, Workload, suggest_file
 
 _Shapes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
@@ -50,6 +47,11 @@ class Suite:
 
     def benchmarks(self) -> dict[str, type]:
         """One asv benchmark class for each kernel, the same on every machine."""
+        # Here, since a kernels file that imports Suite must load with only torch and numpy.
+        from gemmbench.asv_plugin.benchmarks import benchmark_classes
+        from gemmbench.asv_plugin.handover import Handover
+        from gemmbench.workflows.suites import declare
+
         handed = Handover.read()
         suite = declare(self._kernels_file, self._problems, handed.specs_of)
         return benchmark_classes(suite, handed.measurements)

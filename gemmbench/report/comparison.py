@@ -197,7 +197,11 @@ def _cells(row: Row) -> list[str]:
     changes = ("wrong" if wrong else row.accuracy.change, row.speed.change)
     accuracy, speed = (c.upper() if c in ("worse", "wrong") else c for c in changes)
     return [
-        *(row.new.kernel, row.new.problem, accuracy, " → ".join(dict.fromkeys(errors)), speed),
+        row.new.kernel,
+        row.new.problem,
+        accuracy,
+        " → ".join(dict.fromkeys(errors)),
+        speed,
         " → ".join(map(words.seconds_text, seconds)) if seconds else "",
         f"{ratio.value:.3f}" if ratio else "",
         f"{ratio.low:.3f}–{ratio.high:.3f}" if ratio else "",

@@ -87,7 +87,10 @@ def _unprobed_notes(ran: Sequence[Measurement]) -> list[str]:
 def _check_row(m: Measurement) -> list[str]:
     status = "expected" if m.wrong and m.as_intended else m.status
     return [
-        *(m.kernel, m.problem, status, m.claim),
+        m.kernel,
+        m.problem,
+        status,
+        m.claim,
         "" if m.bits is None else f"{m.bits} {m.rounding}".strip(),
         words.error_text(m.error) if m.errors else "",
         words.seconds_text(m.time.value) + "*" * (m.timer == "events") if m.time else "",

@@ -16,7 +16,7 @@ from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.model.problem import Problem
 from gemmbench.stacks.lines import parse_point
-from gemmbench.store.records import UNREADABLE
+from gemmbench.store.records import UNREADABLE, decode
 from gemmbench.support.errors import UsageError
 from gemmbench.support.files import locked, read_lines, write_text
 
@@ -131,7 +131,7 @@ class _Parser:
 
     def parse(self, text: str) -> Stored | None:
         try:
-            row = json.loads(text)
+            row = decode(text)
             header = msgspec.convert(row, _Header)
             row |= {key: sys.intern(value) for key, value in row.items() if type(value) is str}
             measurement = msgspec.convert(row, Measurement)

@@ -4,7 +4,6 @@ import os
 
 from gemmbench.model.measurement import Case, Measurement, Outcome, with_probes
 from gemmbench.report.check import CheckResult
-from gemmbench.report.check import result_row as result_row
 from gemmbench.stacks.stack import PRECISION_VARIABLES
 from gemmbench.support.progress import say
 from gemmbench.worker.runner import Runner

@@ -9,6 +9,13 @@ from pathlib import Path
 import pytest
 
 from gemmbench import store
+from gemmbench.model.problem import Problem
+from gemmbench.store.asv_files import result_path
+from gemmbench.workflows.config import load_config
+from gemmbench.workflows.jobs.local import LocalPool
+from gemmbench.workflows.jobs.points import Pools
+from gemmbench.workflows.request import Request
+from gemmbench.workflows.track import track
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.index
@@ -79,6 +86,18 @@ def test_a_killed_run_loses_only_the_point_in_progress_and_the_next_resumes(cli)
 
     again = cli(*TRACK, PIP_NO_INDEX="1")
     assert again.returncode == 0 and "Already stored: 2 of 2" in again.stderr
+
+
+def test_jobs_on_other_hosts_store_their_point_and_asvs_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    request = Request(match=("strided",), problems=(Problem.parse("8x8x8"),), device="cpu")
+    pools, config = Pools(LocalPool(), LocalPool(), remote=True), load_config()
+    result = track(config, request, "numpy-2.2.6", fresh=False, pools=pools)
+    ((place, m),) = result.history.records
+    assert (result.measured, m.stack["numpy"]) == ([place.point], "2.2.6")
+    rows = json.loads(result_path(config.results, place).read_text())["results"]
+    assert rows["gemm.numpy_strided.track_error"][:2] == [[m.error], [["'8x8x8'"]]]
+    assert [path.name for path in (config.results / ".jobs").iterdir()] == [".gitignore"]
 
 
 def test_a_release_that_cannot_be_had_is_listed_as_not_measured(cli):

@@ -12,8 +12,13 @@ from gemmbench.store import tracked_cases
 
 # Only what gemmbench and asv write, since the folder may hold a user's notes too.
 _OURS = (
-    *("releases.jsonl", "nightly-*.jsonl", "benchmarks.json", tracked_cases.NAME),
-    *("*/machine.json", "*/*-????????.jsonl", "*/????????-gemmbench-*.json"),
+    "releases.jsonl",
+    "nightly-*.jsonl",
+    "benchmarks.json",
+    tracked_cases.NAME,
+    "*/machine.json",
+    "*/*-????????.jsonl",
+    "*/????????-gemmbench-*.json",
 )
 _UNDER_WAY = (
     "MERGE_HEAD",
