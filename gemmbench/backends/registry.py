@@ -19,13 +19,11 @@ from gemmbench.kernels.kernel import Kernel, registered
 from gemmbench.model.measurement import Tile
 from gemmbench.stacks import sources
 from gemmbench.stacks.builds import Target
-from gemmbench.support.errors import Unsupported, UsageError
+from gemmbench.support.errors import BrokenStack, Unsupported, UsageError
 
 # Moving a kernel's code changes its hash, though not what it computes. This table leads from the
 # hash after such a move to the fingerprint on its stored curves. A real edit matches no row.
 _KEPT_FINGERPRINTS = Path(__file__).with_name("fingerprints.json")
-_LAYOUT_MARK = "gemmbench/backends/tiles.json"
-_FIRST_LAYOUT_MARK = "gemmbench/kernels/tiles.json"
 
 
 @functools.cache
@@ -110,19 +108,23 @@ def adopt_builtin_kernels(folders: list[str]) -> None:
 
     Call it once those are imported, since they keep the backends' modules that they hold.
     """
-    for folder in map(Path, folders):
-        if (folder / _FIRST_LAYOUT_MARK).is_file():
-            raise UsageError(
-                "This commit of gemmbench keeps its built-in kernels in an older layout "
-                "(gemmbench/kernels/), which this release cannot load."
+    for package in (Path(folder, "gemmbench") for folder in folders):
+        if (package / "backends/backend.py").is_file():
+            _take_backends_from(package / "backends")
+        elif any(package.glob("*/tiles.json")):
+            raise BrokenStack(
+                "this commit of gemmbench has its built-in kernels in an older layout, "
+                "which this release cannot load"
             )
-        if (table := folder / _LAYOUT_MARK).is_file():
-            for name in _backends():
-                vars(backends).pop(name, None)
-                ours = f"{backends.__name__}.{name}."
-                for module in [module for module in sys.modules if f"{module}.".startswith(ours)]:
-                    del sys.modules[module]
-            backends.__path__.insert(0, str(table.parent))
-            tiles.TABLE_PATH = table
-            tiles.table.cache_clear()
-            builtin.cache_clear()
+
+
+def _take_backends_from(folder: Path) -> None:
+    for name in _backends():
+        vars(backends).pop(name, None)
+        ours = f"{backends.__name__}.{name}."
+        for module in [module for module in sys.modules if f"{module}.".startswith(ours)]:
+            del sys.modules[module]
+    backends.__path__.insert(0, str(folder))
+    tiles.TABLE_PATH = folder / "tiles.json"
+    tiles.table.cache_clear()
+    builtin.cache_clear()

@@ -1,8 +1,5 @@
 """The tiles that `gemmbench tune` tries for CUTLASS kernels. Each shape of tile costs a build."""
 
-import importlib
-from typing import Any
-
 from gemmbench.backends.backend import Candidates, elements_in
 from gemmbench.model.measurement import Tile
 
@@ -80,8 +77,3 @@ SM80_INT4: Candidates = {
         for n, warps in ((64, 16), (32, 8), (32, 16), (16, 8))
     ]
 }
-
-
-def candidates(spec: Any, shape_class: str) -> list[Tile]:
-    registry = importlib.import_module("gemmbench.backends.registry")
-    return list(registry.candidates(spec.name, shape_class))

@@ -1,8 +1,5 @@
 """The tiles that `gemmbench tune` tries for Triton kernels."""
 
-import importlib
-from typing import Any
-
 from gemmbench.backends.backend import Candidates, elements_in
 from gemmbench.model.measurement import Tile
 
@@ -91,8 +88,3 @@ INT4: Candidates = {
     "small": [_int4(32, 64, 4, 4), _int4(64, 64, 4, 4)],
     "large": [_int4(128, 128, 8, 3), _int4(256, 128, 8, 3), _int4(128, 64, 4, 3)],
 }
-
-
-def candidates(spec: Any, shape_class: str) -> list[Tile]:
-    registry = importlib.import_module("gemmbench.backends.registry")
-    return list(registry.candidates(spec.name, shape_class))
