@@ -148,6 +148,9 @@ class _Parser:
         m.errors = {sys.intern(name): value for name, value in m.errors.items()}
         if earlier := self._latest.get((m.kernel, m.problem)):
             m.launches = earlier.launches if m.launches == earlier.launches else m.launches
+            m.not_probed = (
+                earlier.not_probed if m.not_probed == earlier.not_probed else m.not_probed
+            )
             m.errors = earlier.errors if m.errors == earlier.errors else m.errors
         m.stack = self._stack = self._stack if m.stack == self._stack else m.stack
         self._latest[m.kernel, m.problem] = m
