@@ -1,9 +1,15 @@
 """Everything that needs a GPU. `pytest -m gpu` runs these."""
 
 import pytest
+import torch
 
 import gemmbench
+from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.model.problem import Problem
 from gemmbench.stacks.machine import find_gpu
+from gemmbench.timing.timer import sampler_for
+from gemmbench.worker.handlers import Handlers
+from gemmbench.worker.protocol import Measure, Start, Target
 from tests.judge.correct import CORRECT
 from tests.judge.planted import PLANTED
 from tests.judge.score import judged
@@ -117,24 +123,16 @@ def test_the_mixed_input_bug_is_a_fault_in_the_scales(cli, release, fault):
 
 
 def test_gpu_memory_does_not_grow_with_the_number_of_cases():
-    import torch
-
-    from gemmbench.worker.handlers import Handlers
-
-    bench, reserved = Handlers("cuda", None, 0, []), []
-    request = {"thorough": False, "torch_varies": False, "effort": 1, "time_compile": False}
+    handlers, reserved = Handlers(Start([], {}, "cuda", None, 0, [])), []
+    request = Measure(Problem.parse("4096x4096x256"), False, False, effort=1, time_compile=False)
     for _ in range(30):
-        reply = bench.answer("measure", "torch-conv-tf32", None, problem="4096x4096x256", **request)
+        reply = handlers.answer(Target("torch-conv-tf32"), request).reply
         assert reply["status"] == "pass", reply["reason"]
         reserved.append(torch.cuda.memory_reserved())
     assert max(reserved) < reserved[1] + 1.5 * 2**30
 
 
 def test_a_sample_of_a_short_kernel_visits_several_copies_of_operands_larger_than_l2():
-    from gemmbench.judge.under_test import KernelUnderTest
-    from gemmbench.model.problem import Problem
-    from gemmbench.timing.timer import checked_sampler
-
     places = set()
 
     @gemmbench.kernel(dtype="bfloat16", b_layout="column")
@@ -142,7 +140,8 @@ def test_a_sample_of_a_short_kernel_visits_several_copies_of_operands_larger_tha
         places.add(b.data_ptr())
         return a @ b
 
-    subject = KernelUnderTest(noting, "cuda")
-    sampler = checked_sampler(subject, subject.random_trial(Problem.parse("16x8192x8192")))
+    tested = KernelUnderTest(noting, "cuda")
+    sampler = sampler_for(tested, tested.random_trial(Problem.parse("16x8192x8192")))
     assert sampler.label == "graph"
-    assert len(places) == min(sampler.calls, 7)  # eight of them would pass 1 GiB
+    assert places >= {arguments[1].data_ptr() for _, arguments, _ in sampler.sets}
+    assert len(sampler.sets) == min(sampler.calls, 7)  # eight of them would pass 1 GiB

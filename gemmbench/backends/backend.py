@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from gemmbench.formats.numbers import FORMATS
+from gemmbench import formats
 from gemmbench.kernels.kernel import Kernel
 from gemmbench.model.measurement import Tile
 from gemmbench.stacks.builds import Build
@@ -53,4 +53,4 @@ class Backend(NamedTuple):
 
 def elements_in(size: int, dtype: str) -> int:
     """How many values of this type fill `size` bytes."""
-    return size // FORMATS[dtype].size
+    return size // formats.number(dtype).size

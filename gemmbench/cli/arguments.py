@@ -36,6 +36,7 @@ def request_of(arguments: argparse.Namespace) -> Request:
         json=json,
         points=tuple(map(parse_point, points)),
         seed=given.get("seed", 0),
+        quick=given.get("quick", False),
         repo=given.get("repo"),
         build=given.get("build"),
         counts=dict(workload.counts),

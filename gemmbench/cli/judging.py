@@ -46,7 +46,20 @@ def add_commands(commands: Any) -> None:
     )
     check.add_argument("--seed", type=int, default=0, help="for the inputs (default 0)")
     check.add_argument(
-        "--huge", action="store_true", help="also probe past 2³¹ elements, which takes up to 35 GB"
+        "--huge", action="store_true", help="also probe past 2³¹ elements, which takes up to 15 GB"
+    )
+    instead = check.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--all-configs",
+        action="store_true",
+        help="judge every configuration of an autotuned or tiled kernel",
+    )
+    instead.add_argument(
+        "--once",
+        nargs="?",
+        const="",
+        metavar="LAYOUTS",
+        help="only call each kernel once, with no guards, as compute-sanitizer needs",
     )
 
     compare = add_command(
@@ -100,10 +113,12 @@ def add_commands(commands: Any) -> None:
 
 
 def _check(arguments: argparse.Namespace, request: "Request") -> int:
+    from gemmbench.model.layout import parse_layouts
     from gemmbench.report import check as report
     from gemmbench.workflows.check import check
 
-    result = check(request, huge=arguments.huge)
+    once = None if arguments.once is None else parse_layouts(arguments.once)
+    result = check(request, huge=arguments.huge, all_configs=arguments.all_configs, once=once)
     print(report.for_terminal(result))
     if request.json:
         write_json(request.json, report.as_json(result))

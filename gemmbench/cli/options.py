@@ -69,6 +69,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "SECONDS",
         "help": "for one call of a kernel, compiling aside (default 30)",
     },
+    "--quick": {"action": "store_true", "help": "run fewer probes, and say which were left out"},
     "--json": {"type": Path, "metavar": "FILE", "help": "also write the result as JSON"},
     "--point": {
         "action": "append",
@@ -94,7 +95,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
 }
 SHAPES = ("--shapes", "--tokens", "--tensor-parallel")
-MEASURING = ("-k", "--kernels", *SHAPES, "--device", "--timeout", "--json")
+MEASURING = ("-k", "--kernels", *SHAPES, "--device", "--timeout", "--quick", "--json")
 
 
 def add_command(

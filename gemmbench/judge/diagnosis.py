@@ -1,17 +1,23 @@
-"""Finding out why an output is wrong, by running the trial again with one thing changed."""
+"""Finding out why an output is wrong, by running the trial again with one thing changed.
+
+A cause is named only if such a run bears it out. Otherwise the fault says what was seen.
+"""
 
 import contextlib
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
+from gemmbench.formats.base.probes import signed_bias
+from gemmbench.judge import compiled
 from gemmbench.judge.budget import Expected
-from gemmbench.judge.error_figures import signed_bias
-from gemmbench.judge.staging import FINITE_BYTE, NAN_BYTE, filling_empty_tensors, raw, same_bits
-from gemmbench.judge.under_test import Fault, KernelUnderTest, Trial
+from gemmbench.judge.locating import locate
+from gemmbench.judge.staging import FINITE_BYTE, NAN_BYTE, filled_with, same_bits
+from gemmbench.judge.trials import Trial
+from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.model.faults import Fault, Undecided
 from gemmbench.model.problem import Shape
 from gemmbench.support.errors import Unsupported
 
@@ -29,7 +35,7 @@ class Mismatch(NamedTuple):
 
     @property
     def where(self) -> str:
-        return locate(self.wrong)
+        return f"{locate(self.wrong)} {self.trial.note}"
 
     @property
     def example(self) -> str:
@@ -41,119 +47,96 @@ class Mismatch(NamedTuple):
 Explanation = Callable[[Mismatch], Fault | None]
 
 
-def verify(subject: KernelUnderTest, trial: Trial, explain: Explanation | None = None) -> Tensor:
-    out = subject.run(trial)
-    judge(subject, trial, out, explain)
+def verify(tested: KernelUnderTest, trial: Trial, explain: Explanation | None = None) -> Tensor:
+    out = tested.run(trial)
+    judge(tested, trial, out, explain)
     return out
 
 
 def judge(
-    subject: KernelUnderTest, trial: Trial, out: Tensor, explain: Explanation | None = None
+    tested: KernelUnderTest, trial: Trial, out: Tensor, explain: Explanation | None = None
 ) -> None:
     """Raises the Fault that best explains a wrong output. `explain` knows what the trial is for."""
     wrong = trial.expected.wrong(out)
     if not bool(wrong.any()):
         return
-    subject.blame(trial)
-    mismatch = Mismatch(trial, out, wrong)
-    fault = _memory_fault(subject, mismatch)
-    if fault and fault.kind == "race":
-        raise fault
-    # A budget grows with K, so a small error that fits at a larger size says nothing of edges.
-    gross = not subject.spec.own_reference or _is_gross(mismatch)
-    if gross and (edge := _ragged_edge(subject, trial.shape)):
-        if subject.layouts and explain:  # the same edge was right in the usual layout
-            fault = fault or explain(mismatch)
-        if fault:
-            raise Fault(fault.kind, f"{fault} It happens when {edge}.")
-        raise Fault(
-            "edge",
-            f"It is wrong in {mismatch.where} {trial.note}, when {edge}. "
-            "Check the masks of the last tile, or declare align=.",
-        )
-    raise (
-        fault or (explain and explain(mismatch)) or common_factor(mismatch) or _misplaced(mismatch)
-    )
-
-
-def passes(subject: KernelUnderTest, trial: Trial) -> bool:
     try:
-        return trial.expected.holds(subject.run(trial))
+        raise _diagnosis(tested, Mismatch(trial, out, wrong), explain)
+    except Fault as fault:
+        # A run with one thing changed may have found a plainer fault, on a trial of its own.
+        if not fault.has_trial:
+            tested.blame(trial)
+        fault.has_trial = True
+        raise
+
+
+def passes(tested: KernelUnderTest, trial: Trial) -> bool:
+    try:
+        return trial.expected.holds(tested.run(trial))
     except Fault:
         return False
 
 
 def common_factor(mismatch: Mismatch) -> Fault | None:
     """If every result is the right one times the same number."""
-    trial, (value, budget, *_) = mismatch.trial, mismatch.trial.expected
+    expected = mismatch.trial.expected
     if mismatch.wrong.sum() < _ENOUGH_TO_SEE_A_FACTOR:
         return None
-    factor = 1 + float(signed_bias(mismatch.out - value, value))
+    out, value = expected.judged(mismatch.out)
+    factor = 1 + float(signed_bias(out - value, value))
     if not (factor and math.isfinite(factor)):
         return None
-    if not Expected(value * factor, budget * abs(factor)).holds(mismatch.out):
+    if not Expected(expected.value * factor, expected.budget * abs(factor)).holds(mismatch.out):
         return None
     return Fault(
         "wrong-values",
-        f"Every result is {factor:.7g} times the right one, {trial.note}. Look for an alpha or a "
-        "scale that is wrong, missing or applied twice.",
+        f"Every result is {factor:.7g} times the right one, {mismatch.trial.note}. Look for an "
+        "alpha or a scale that is wrong, missing or applied twice.",
     )
 
 
-def locate(wrong: Tensor) -> str:
-    """Where the wrong elements are, in words."""
-    count, total = int(wrong.sum()), wrong.numel()
-    if count == total:
-        return "every element"
-    share = (
-        f"{count} of {total} elements"
-        if count < total / 100
-        else f"{count / total:.1%} of elements"
-    )
-    if wrong.dim() != 2:
-        return share
-    spans = [_span("row", wrong.any(1)), _span("column", wrong.any(0))]
-    named = " and ".join(filter(None, spans))
-    return f"only {named} ({share})" if named else share
+def _diagnosis(tested: KernelUnderTest, mismatch: Mismatch, explain: Explanation | None) -> Fault:
+    trial, opaque = mismatch.trial, tested.operation.opaque
+    tested.require_settled(trial)
+    if doubt := tested.operation.doubt(trial.operands, trial.shape):
+        raise Undecided("reference", doubt)
+    fault = _memory_fault(tested, mismatch)
+    if fault and fault.kind == "race":
+        return fault
+    fault = fault or _operand_fault(tested, mismatch)
+    # A budget grows with K, so a small error that fits at a larger size says nothing of edges.
+    edge = _ragged_edge(tested, trial.shape) if not opaque or _is_gross(mismatch) else None
+    if edge is None:
+        return (
+            fault or (explain and explain(mismatch)) or common_factor(mismatch) or _seen(mismatch)
+        )
+    if tested.layouts and explain:  # the same edge was right in the usual layout
+        fault = fault or explain(mismatch)
+    if fault:
+        return Fault(fault.kind, f"{fault} It happens when {edge}.")
+    indexing = not opaque or _plain_product_passes(tested, trial.shape) is False
+    advice = " Check the masks of the last tile, or declare align=." if indexing else ""
+    return Fault("edge", f"It is wrong in {mismatch.where}, when {edge}.{advice}")
 
 
-def _span(noun: str, hit: Tensor) -> str:
-    indices = hit.nonzero()[:, 0]
-    first, last, count = int(indices[0]), int(indices[-1]), len(indices)
-    if count == len(hit) or count < (last - first + 1) * 0.75 or last - first + 1 >= 0.9 * len(hit):
-        return ""
-    if last == len(hit) - 1:
-        return f"the last {noun}" if first == last else f"the last {last - first + 1} {noun}s"
-    return f"{noun} {first}" if first == last else f"{noun}s {first} to {last}"
-
-
-def _memory_fault(subject: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
+def _memory_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
     """A race, an unwritten output or a stray read: each depends on something besides the inputs."""
-    trial, where = mismatch.trial, f"{mismatch.where} {mismatch.trial.note}"
+    trial = mismatch.trial
 
     def again(poison: int = NAN_BYTE, guard: int = NAN_BYTE) -> Tensor:
-        placed = subject.stage(trial, guard)
-        with filling_empty_tensors(poison):
-            return subject.run(trial, placed, poison)
+        return tested.run(trial, tested.stage(trial, guard), poison)
 
     first, *others = (again() for _ in range(_RERUNS))
     wrong = trial.expected.wrong(first)
-    if subject.spec.deterministic:
+    if tested.spec.deterministic:
         steady = all(same_bits(first, other) for other in others)
     else:
         steady = not any(map(trial.expected.holds, others))
     if not (steady and bool(wrong.any())):
-        once = " If only a shape's first call is wrong, look at autotuning and reset_to_zero."
-        return Fault(
-            "race",
-            f"It is wrong in {where}, and differs between calls with the same inputs. "
-            f"{RACE_ADVICE}{once * steady}",
-        )
+        tested.require_settled(trial)
+        return _unsteady(tested, mismatch, right_since=steady)
     finite = again(poison=FINITE_BYTE)
-    untouched = (
-        raw(finite).reshape(-1, 1).view(torch.uint8).eq(FINITE_BYTE).all(1).view(wrong.shape)
-    )
-    if bool((untouched := untouched & wrong).any()):
+    if bool((untouched := filled_with(finite, FINITE_BYTE) & wrong).any()):
         return Fault(
             "unwritten",
             f"Its output is unwritten in {locate(untouched)} {trial.note}, or is added to what "
@@ -162,53 +145,103 @@ def _memory_fault(subject: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
     if bool((first.isnan() & ~finite.isnan()).any()):
         return Fault(
             "unwritten",
-            f"It reads memory that it never wrote, which spoils {where}. "
+            f"It reads memory that it never wrote, which spoils {mismatch.where}. "
             "Start sums from zero, not from what the output or a workspace held.",
         )
     if bool((first.isnan() & ~again(guard=0).isnan()).any()):
-        kind = "layout" if subject.layouts else "out-of-bounds"
-        advice = (
-            "Use their strides, or declare contiguous=True."
-            if subject.layouts
-            else "Mask the loads of partial tiles, and start from the tensor's own offset."
-        )
-        return Fault(kind, f"It reads outside its inputs, which spoils {where}. {advice}")
+        kind, advice = "out-of-bounds", "Mask the loads of partial tiles, in both operands."
+        if tested.layouts:
+            kind, advice = "layout", "Use their strides and offsets, or declare contiguous=True."
+        return Fault(kind, f"It reads outside its inputs, which spoils {mismatch.where}. {advice}")
     return None
 
 
+def _unsteady(tested: KernelUnderTest, mismatch: Mismatch, *, right_since: bool) -> Fault:
+    if right_since:
+        return Fault(
+            "race",
+            f"It was wrong once, in {mismatch.where}, and then right {_RERUNS} times on the same "
+            "inputs. If that was a shape's first call, look at autotuning and reset_to_zero. "
+            "Otherwise look for a race.",
+        )
+    # What a kernel allocates outside Python cannot be filled, and so differs from call to call.
+    filled = tested.seen.output_was_filled
+    advice = RACE_ADVICE if filled else "It has a race, or leaves part of its output unwritten."
+    return Fault(
+        "race" if filled else "unsteady",
+        f"It is wrong in {mismatch.where}, and differs between calls on the same inputs. {advice}",
+    )
+
+
+def _operand_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
+    """If it is right once the operands beside A and B are neutral: which of them it mishandles."""
+    trial = mismatch.trial
+    neutral = tested.operation.neutral(trial.operands, trial.shape)
+
+    def cures(names: list[str]) -> bool:
+        operands = trial.operands | {name: neutral[name] for name in names}
+        return passes(tested, tested.budget_trial(trial.shape, operands))
+
+    # An exact trial has them neutral already, so its fault lies elsewhere.
+    if all(same_bits(neutral[n], trial.operands[n]) for n in neutral) or not cures(list(neutral)):
+        return None
+    culprits = [name for name in neutral if cures([name])][:1] or list(neutral)
+    names = " and ".join(tested.name_of(name, trial.operands) for name in culprits)
+    values = " and ".join(f"{float(neutral[name].flatten()[0]):g}" for name in culprits)
+    return Fault(
+        "operand",
+        f"It mishandles its input {names}: it is outside its error budget in {mismatch.where} "
+        f"({mismatch.example}), and right when that input is all {values}. Look for where it is "
+        "left out, narrowed, or applied out of order.",
+    )
+
+
+def _plain_product_passes(tested: KernelUnderTest, shape: Shape) -> bool | None:
+    """None if the operation cannot show it."""
+    try:
+        return passes(tested, tested.product_trial(*tested.small_integers(shape)))
+    except Unsupported:
+        return None
+
+
 def _is_gross(mismatch: Mismatch) -> bool:
-    value = mismatch.trial.expected.value
-    return not (mismatch.out - value).abs().max() < _GROSS_ERROR * value.square().mean().sqrt()
+    out, value = mismatch.trial.expected.judged(mismatch.out)
+    return not (
+        out.numel() and (out - value).abs().max() < _GROSS_ERROR * value.square().mean().sqrt()
+    )
 
 
-def _ragged_edge(subject: KernelUnderTest, shape: Shape) -> str | None:
+def _ragged_edge(tested: KernelUnderTest, shape: Shape) -> str | None:
     """If only ragged sizes go wrong: which dimension, and of what it must be a multiple."""
 
     def works(candidate: Shape) -> bool:
-        return passes(subject, subject.plain_trial(subject.fit(*candidate)))
+        return passes(tested, tested.plain_trial(tested.fit(*candidate)))
 
     whole = shape.rounded_up((LARGEST_TILE,) * 3)
     with contextlib.suppress(Unsupported):
-        if whole == shape or works(shape) or not works(whole):
+        # Each shape would cost a compiled function a compilation, and get other code.
+        if whole == shape or compiled.compilations() or works(shape) or not works(whole):
             return None
         for axis, size in shape._asdict().items():
             if works(whole._replace(**{axis: size})):
                 continue
+            if size == 1 and works(whole._replace(**{axis: LARGEST_TILE + 1})):
+                return f"{axis.upper()} is 1"
             for tile in (2**power for power in range(1, LARGEST_TILE.bit_length())):
-                # An odd multiple, so that no larger tile divides it too.
-                if size % tile and works(whole._replace(**{axis: (-(-size // tile) | 1) * tile})):
-                    if size == 1 and works(whole._replace(**{axis: LARGEST_TILE + 1})):
-                        return f"{axis.upper()} is 1"
+                # Odd multiples, so that no larger tile divides them too. One alone could be luck.
+                nearest = (-(-size // tile) | 1) * tile
+                multiples = (nearest, nearest + 2 * tile, 2 * LARGEST_TILE + tile)
+                if size % tile and all(works(whole._replace(**{axis: n})) for n in multiples):
                     return f"{axis.upper()} is not a multiple of {tile}"
+            return f"{axis.upper()} is {size}, and not when it is {getattr(whole, axis)}"
         return "several dimensions are ragged at once"
     return None
 
 
-def _misplaced(mismatch: Mismatch) -> Fault:
-    trial, out, wrong = mismatch
-    zero = " They are left at zero." if not bool(out[wrong].any()) else ""
+def _seen(mismatch: Mismatch) -> Fault:
+    zero = " They are left at zero." if not bool(mismatch.out[mismatch.wrong].any()) else ""
     return Fault(
         "wrong-values",
-        f"It is wrong in {mismatch.where} {trial.note}: {mismatch.example}.{zero} "
-        "Rounding cannot explain that, so check the indexing and which tile each block takes.",
+        f"It is wrong in {mismatch.where}: {mismatch.example}.{zero} "
+        "Rounding cannot explain that, and calling it again does not cure it.",
     )

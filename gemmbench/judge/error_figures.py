@@ -5,15 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from gemmbench.formats.base.probes import signed_bias
 from gemmbench.judge.budget import Expected
 from gemmbench.model.measurement import WORST_ERROR
 
+_MIXER = 6364136223846793005  # odd, so that every position weighs differently
 _TINY = torch.finfo(torch.float64).tiny
-
-
-def signed_bias(difference: Tensor, reference: Tensor) -> Tensor:
-    """By how much results grew, as a share: truncation makes it negative."""
-    return (difference * reference).sum() / (reference.square().sum() + _TINY)
 
 
 def error_figures(out: Tensor, expected: Expected) -> dict[str, float]:
@@ -38,3 +35,10 @@ def error_figures(out: Tensor, expected: Expected) -> dict[str, float]:
         else WORST_ERROR
         for name, value in zip(figures, values, strict=True)
     }
+
+
+def digest(out: Tensor) -> str:
+    """Of the output's bits."""
+    words = out.reshape(-1).view(torch.int16 if out.element_size() > 1 else torch.int8).long()
+    weights = torch.arange(1, 2 * len(words), 2, device=out.device) * _MIXER
+    return f"{int((words * weights).sum()) % 2**64:016x}"

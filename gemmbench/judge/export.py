@@ -1,14 +1,14 @@
 """Saving the inputs on which a kernel fails, with what it should have given."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import torch
 
 from gemmbench.judge.diagnosis import passes
 from gemmbench.judge.sequence import judge_case, probe_kernel
 from gemmbench.judge.staging import NAN_BYTE, tensors_of
-from gemmbench.judge.under_test import KernelUnderTest, Trial
+from gemmbench.judge.trials import Trial
+from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import Case, Exported, Measurement
 from gemmbench.model.problem import Problem
 
@@ -17,19 +17,19 @@ _SMALL = (128, 256, 1024)
 
 
 def export(
-    subject: KernelUnderTest,
-    problem: str,
+    tested: KernelUnderTest,
+    problem: Problem,
     path: str,
     packed: bool,
     wrong: bool,
     shrink: bool = False,
 ) -> Exported:
     """The first inputs that show the fault, and otherwise the case's own."""
-    case = Case(subject.spec, Problem.parse(problem))
-    own = subject.random_trial(case.problem)
+    case = Case(tested.spec, problem)
+    own = tested.random_trial(case.problem)
     # Before the kernel runs, since it may take the process with it.
-    _save(subject, own, None, path, packed)
-    for staged, trial in _suspects(subject, case, own, shrink) if wrong else ():
+    _save(tested, own, None, path, packed)
+    for staged, trial in _suspects(tested, case, own, shrink) if wrong else ():
         if not passes(staged, trial):
             _save(staged, trial, NAN_BYTE, path, packed)
             return Exported(about=trial.note)
@@ -37,25 +37,25 @@ def export(
 
 
 def _suspects(
-    subject: KernelUnderTest, case: Case, own: Trial, shrink: bool
+    tested: KernelUnderTest, case: Case, own: Trial, shrink: bool
 ) -> Iterator[tuple[KernelUnderTest, Trial]]:
-    small = subject.fit(*map(min, own.shape, _SMALL))
-    if shrink and not subject.spec.why_not(small, subject.device):
-        yield subject, subject.random_trial(case.problem._replace(shape=small))
-    yield subject, own
+    small = tested.fit(*map(min, own.shape, _SMALL))
+    if shrink and not tested.spec.why_not(small, tested.device):
+        yield tested, tested.random_trial(case.problem._replace(shape=small))
+    yield tested, own
     judged = Measurement.of(case)
-    judge_case(subject, case.problem, judged, thorough=True)
+    judge_case(tested, case.problem, judged, thorough=True)
     if not judged.wrong:
-        probe_kernel(subject)
-    for trial, layouts in subject.blamed[:]:
-        yield replace(subject, layouts=layouts), trial
+        probe_kernel(tested)
+    if blamed := tested.seen.blamed:
+        yield tested.in_layouts(blamed[1]), blamed[0]
 
 
 def _save(
-    subject: KernelUnderTest, trial: Trial, guard: int | None, path: str, packed: bool
+    tested: KernelUnderTest, trial: Trial, guard: int | None, path: str, packed: bool
 ) -> None:
-    operands = tensors_of(subject.stage(trial, guard))
-    inputs = list(subject.kernel.prepared(operands) if packed else operands)
-    dtype = getattr(torch, subject.spec.out_dtype)
+    operands = tensors_of(tested.stage(trial, guard))
+    inputs = list(tested.kernel.prepared(operands) if packed else operands)
+    dtype = tested.operation.output.dtype
     expected = {"expected": trial.expected.value, "budget": trial.expected.budget}
     torch.save({"format": 1, "inputs": inputs, "dtype": dtype, **expected}, path)

@@ -1,42 +1,57 @@
-"""Refusing a shape that cannot fit, before anything is allocated."""
+"""What fits in memory, asked before anything is allocated."""
 
 import contextlib
 import re
 from pathlib import Path
 
+from gemmbench import formats
+from gemmbench.model.faults import Undecided
 from gemmbench.model.problem import Shape
+from gemmbench.model.spec import Spec
 from gemmbench.stacks.machine import find_gpu, host_memory
-from gemmbench.support.errors import Unsupported
 
 # Judging holds several float64 copies of each matrix.
-_BYTES_PER_INPUT, _BYTES_PER_OUTPUT = 56, 96
+_BYTES_PER_INPUT, _BYTES_PER_OUTPUT = 64, 160
+_BYTES_FOR_PIECES = 2**31  # what judging in pieces needs beside the operands and the output
 _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
 )
 
 
-def require_memory(needed: int, device: str) -> None:
+def has_room_to_judge(shape: Shape, device: str, share: float = 1) -> bool:
+    """Whole, with every guard and probe. In a worker."""
+    m, n, k = shape
+    return (m + n) * k * _BYTES_PER_INPUT + m * n * _BYTES_PER_OUTPUT <= share * _room(device)
+
+
+def has_room_to_run(spec: Spec, shape: Shape, device: str, copies: int = 1) -> bool:
+    return _bytes_to_run(spec, shape, copies) <= _room(device)
+
+
+def require_room_to_run(spec: Spec, shape: Shape, device: str) -> None:
     """In a worker. Running out because of other processes would be blamed on the kernel."""
-    room = _free_on_gpu() if device == "cuda" else min(_host_limit(), _free_on_host())
-    if needed > room:
-        raise Unsupported(f"{_shortage(needed, room)} free")
+    if not has_room_to_run(spec, shape, device):
+        raise Undecided("memory", f"{_shortage(_bytes_to_run(spec, shape), _room(device))} free")
 
 
-def require_room_to_judge(shape: Shape, device: str) -> None:
-    require_memory(_bytes_to_judge(shape), device)
-
-
-def why_too_large(shape: Shape, device: str) -> str | None:
+def why_too_large(spec: Spec, shape: Shape, device: str) -> str | None:
     """For a process with no torch: whether it would not fit even on an idle device."""
-    gpu, needed = find_gpu(), _bytes_to_judge(shape)
+    gpu, needed = find_gpu(), _bytes_to_run(spec, shape)
     room = _host_limit() if device == "cpu" else gpu.memory if gpu else needed
     return _shortage(needed, room) if needed > room else None
 
 
-def _bytes_to_judge(shape: Shape) -> int:
-    m, n, k = shape
-    return (m + n) * k * _BYTES_PER_INPUT + m * n * _BYTES_PER_OUTPUT
+def _bytes_to_run(spec: Spec, shape: Shape, copies: int = 1) -> int:
+    (m, n, k), stored = shape, formats.of(spec)
+    tensors = (m * stored.a.size + n * stored.b.size) * k + m * n * formats.number(
+        spec.out_dtype
+    ).size
+    return copies * tensors + min(_BYTES_FOR_PIECES, tensors)
+
+
+def _room(device: str) -> int:
+    return _free_on_gpu() if device == "cuda" else min(_host_limit(), _free_on_host())
 
 
 def _shortage(needed: int, room: int) -> str:

@@ -1,22 +1,22 @@
 """Putting operands in memory: in a layout, and between guards that show stray reads and writes."""
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from gemmbench.formats.operands import Operands
-from gemmbench.model.spec import Spec
+from gemmbench.formats.base.probes import Operands
+from gemmbench.model.layout import Layout
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # Bytes that fill memory. All ones is NaN in every float format, and 0x5A a large finite number.
 NAN_BYTE, FINITE_BYTE = 0xFF, 0x5A
+# Around an output. Not NaN, which is what a stray store would hold after a stray load.
+OUTPUT_GUARD_BYTE = 0x6B
 _GUARD_STEP = 512  # elements, so that a guard keeps the allocator's alignment
 _GUARD_ROWS, _LARGEST_GUARD = 128, 2**17
-_ROW_PADDING = 48
+_SLICED_BY, _PADDED_TO = 48, 64  # elements
 
 
 class Placed(NamedTuple):
@@ -33,88 +33,66 @@ def same_bits(first: Tensor, second: Tensor) -> bool:
     return torch.equal(raw(first), raw(second))
 
 
-def fill_memory(tensor: Tensor, byte: int) -> None:
-    """All of its storage, whatever its strides."""
-    tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage()).fill_(byte)
+def repeated(byte: int, size: int) -> int:
+    """The integer of `size` bytes that are all this one."""
+    return int.from_bytes(bytes([byte]) * size, "little", signed=True)
 
 
-def declared_layouts(spec: Spec) -> tuple[str, str]:
-    return spec.a_layout, spec.b_layout
+def fill(tensor: Tensor, byte: int) -> None:
+    raw(tensor).fill_(repeated(byte, tensor.element_size()))
+
+
+def filled_with(tensor: Tensor, byte: int) -> Tensor:
+    """Which elements hold nothing but this byte."""
+    return raw(tensor) == repeated(byte, tensor.element_size())
+
+
+def guard_length(strides: Sequence[int]) -> int:
+    """In elements: a tile's worth of rows, within reason."""
+    reach = min(_GUARD_ROWS * max(strides, default=1), _LARGEST_GUARD)
+    return (reach // _GUARD_STEP + 1) * _GUARD_STEP
 
 
 def allocate(
-    shape: tuple[int, ...], dtype: torch.dtype, device: Any, layout: str, fill: int | None
+    shape: Sequence[int], dtype: torch.dtype, device: Any, layout: Layout, guard: int | None
 ) -> Placed:
-    """`layout` is row, column or strided; "sliced" or "offset" may follow. No fill, no guards."""
-    size = torch.Size(shape)
-    strides, span = torch.empty(size, device="meta").stride(), size.numel()
-    if len(size) == 2:
-        outer, inner = size[::-1] if "column" in layout else size
-        step = 2 if "strided" in layout else 1
-        pitch = inner * step + _ROW_PADDING * ("sliced" in layout)
-        strides, span = (step, pitch) if "column" in layout else (pitch, step), outer * pitch
-    guard = 0
-    if fill is not None:
-        reach = min(_GUARD_ROWS * max(strides, default=1), _LARGEST_GUARD)
-        guard = (reach // _GUARD_STEP + 1) * _GUARD_STEP
-    start = guard + ("offset" in layout)
-    memory = torch.empty(start + span + guard, dtype=dtype, device=device)
-    if fill is not None:
-        memory.view(torch.uint8).fill_(fill)
-    return Placed(memory.as_strided(size, strides, start), raw(memory))
+    """The layout is that of the last two dimensions. `guard` fills all, and None adds no guards."""
+    order = list(range(len(shape)))[::-1]  # from the fastest dimension to the slowest
+    if layout.column:
+        order[:2] = order[:2][::-1]
+    strides, span = [0] * len(shape), 2 if layout.strided else 1
+    for dimension in order:
+        strides[dimension] = span
+        span *= max(shape[dimension], 1)
+        if dimension == order[0] and layout.padded:
+            span += _PADDED_TO - span % _PADDED_TO
+        if dimension == order[0] and layout.sliced:
+            span += _SLICED_BY
+    margin = 0 if guard is None else guard_length(strides)
+    start = margin + layout.offset
+    memory = torch.empty(start + span + margin, dtype=dtype, device=device)
+    if guard is not None:
+        fill(memory, guard)
+    return Placed(memory.as_strided(shape, strides, start), raw(memory))
 
 
-def place(
-    spec: Spec, operands: Operands, layouts: tuple[str, str], fill: int | None
-) -> list[Placed | Any]:
-    """Fresh copies of the operands. Anything that is not a tensor is passed through."""
-    placed = []
-    for index, operand in enumerate(operands):
+def place(operands: Operands, layouts: Mapping[str, Layout], guard: int | None) -> Operands:
+    """Fresh copies of the operands, each a Placed. What is not a tensor is passed through."""
+    placed = dict(operands)
+    for name, operand in operands.items():
         if not isinstance(operand, Tensor):
-            placed.append(operand)
             continue
-        layout = layouts[index] if index < len(layouts) else "row"
-        if spec.own_reference and not operand.is_contiguous():  # the user chose this layout
-            copy = torch.empty_strided(
-                operand.shape, operand.stride(), dtype=operand.dtype, device=operand.device
-            )
-            item = Placed(copy, raw(copy))
-        else:
-            item = allocate(operand.shape, operand.dtype, operand.device, layout, fill)
-        raw(item.tensor).copy_(raw(operand))
-        placed.append(item)
+        if operand.is_contiguous():
+            layout = layouts.get(name, Layout())
+            placed[name] = allocate(operand.shape, operand.dtype, operand.device, layout, guard)
+            raw(placed[name].tensor).copy_(raw(operand))
+        else:  # a user's own input, in the layout that the user chose
+            strides = list(zip(operand.shape, operand.stride(), strict=True))
+            span = 1 + sum((size - 1) * stride for size, stride in strides)
+            memory = operand.as_strided((span,), (1,)).clone()
+            placed[name] = Placed(memory.as_strided(operand.shape, operand.stride()), raw(memory))
     return placed
 
 
-def tensors_of(placed: list[Placed | Any]) -> Operands:
-    return tuple(item.tensor if isinstance(item, Placed) else item for item in placed)
-
-
-@contextlib.contextmanager
-def filling_empty_tensors(fill: int) -> Iterator[None]:
-    """Makes torch.empty and its kin hold `fill`, which shows what a kernel leaves unwritten."""
-
-    def filling(allocator: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        @functools.wraps(allocator)
-        def allocate_filled(*arguments: Any, **keywords: Any) -> Tensor:
-            tensor = allocator(*arguments, **keywords)
-            if tensor.is_floating_point() and not tensor.is_meta:
-                fill_memory(tensor, fill)
-            return tensor
-
-        return allocate_filled
-
-    names = [
-        (torch, "empty"),
-        (torch, "empty_like"),
-        (torch, "empty_strided"),
-        (Tensor, "new_empty"),
-    ]
-    originals = [(owner, name, getattr(owner, name)) for owner, name in names]
-    try:
-        for owner, name, original in originals:
-            setattr(owner, name, filling(original))
-        yield
-    finally:
-        for owner, name, original in originals:
-            setattr(owner, name, original)
+def tensors_of(placed: Operands) -> tuple[Any, ...]:
+    return tuple(item.tensor if isinstance(item, Placed) else item for item in placed.values())

@@ -1,204 +1,229 @@
-"""The kernel under test: making trials for it, and calling it under watch."""
+"""The kernel under test: calling it, and holding it to the rules of calling."""
 
-import math
-from collections.abc import Callable
+import contextlib
+import copy
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from gemmbench.formats.draws import Draws
-from gemmbench.formats.operands import Operands, exact_operands, random_operands, torch_dtype
-from gemmbench.judge import budget, phases
-from gemmbench.judge.budget import Expected
-from gemmbench.judge.staging import NAN_BYTE, Placed, allocate, declared_layouts, place, tensors_of
+from gemmbench.formats.base.probes import Operands
+from gemmbench.judge import compiled, results
+from gemmbench.judge.allocations import GuardedAllocations
+from gemmbench.judge.results import Kept
+from gemmbench.judge.staging import (
+    NAN_BYTE,
+    OUTPUT_GUARD_BYTE,
+    Placed,
+    allocate,
+    fill,
+    place,
+    same_bits,
+    tensors_of,
+)
+from gemmbench.judge.trials import Shared, Trial, Trials
 from gemmbench.kernels.kernel import Kernel
-from gemmbench.model.problem import Problem, Shape
+from gemmbench.model.faults import Fault, KernelRaised
+from gemmbench.model.layout import Layout, Layouts, declared_layouts, layouts_text
+from gemmbench.model.problem import Shape
+from gemmbench.support import phases
 from gemmbench.support.errors import Unsupported
 
-_T = TypeVar("_T")
-# About this many products of ±1 keep every partial sum under 256, which bfloat16 holds exactly.
-_SPARSE_TERMS = 900
-
-
-class Fault(Exception):
-    """The kernel is wrong. The message says how, where, and what to try."""
-
-    def __init__(self, kind: str, sentence: str) -> None:
-        super().__init__(sentence)
-        self.kind = kind
-
-
-@dataclass(frozen=True)
-class Trial:
-    shape: Shape
-    operands: Operands
-    expected: Expected
-    about: str = ""
-
-    @property
-    def note(self) -> str:
-        return f"at {self.shape}{self.about and ' with '}{self.about}"
-
-
-class Shared:
-    """Keeps one problem's inputs and references for the next kernel, and never more than one's."""
-
-    def __init__(self) -> None:
-        self._owner: object = None
-        self._values: dict[object, Any] = {}
-
-    def get(self, owner: object, key: object, make: Callable[[], _T]) -> _T:
-        if owner != self._owner:
-            self._owner, self._values = owner, {}
-        if key not in self._values:
-            self._values[key] = make()
-        value: _T = self._values[key]
-        return value
+# How long a wrong output is watched for a late write: if the kernel started a thread, and if not.
+_SECONDS_FOR_A_THREAD, _SECONDS_TO_SETTLE = 1.0, 0.05
+_TIMEOUTS_FOR_A_HUGE_CALL = 10
 
 
 @dataclass
-class KernelUnderTest:
-    kernel: Kernel
-    device: str
-    seed: int = 0
-    shared: Shared = field(default_factory=Shared)
-    layouts: tuple[str, str] | None = None  # in place of the declared ones
-    # The last trial found wrong. A list, so that copies made for other layouts share it.
-    blamed: list[tuple[Trial, tuple[str, str] | None]] = field(default_factory=list)
+class _Seen:
+    """What earlier calls showed. Copies that are made for other layouts share it."""
 
-    def __post_init__(self) -> None:
-        self.spec = self.kernel.spec
-        self.output_size = torch_dtype(self.spec.out_dtype).itemsize
+    threads: set[threading.Thread] = field(default_factory=lambda: set(threading.enumerate()))
+    kept: Kept = field(default_factory=Kept)
+    blamed: tuple[Trial, Layouts] | None = None  # the last trial found wrong
+    in_place: list[str] = field(default_factory=list)  # the operands that are outputs too
+    output_was_filled: bool = True  # before the last call, so that it held no leftovers
+    calls: int = 0
+    can_guard: bool = True
+    declined_the_usual_shape: bool = False  # and so it is probed at the timed ones
 
-    def draws(self, *purpose: object) -> Draws:
-        return Draws(self.device, self.seed, *purpose)
 
-    def fit(self, m: int, n: int, k: int) -> Shape:
-        """The nearest shape, upwards, that the kernel says it supports."""
-        return Shape(m, n, k).rounded_up(self.spec.align)
+class KernelUnderTest(Trials):
+    def __init__(
+        self, kernel: Kernel, device: str, seed: int = 0, shared: Shared | None = None
+    ) -> None:
+        super().__init__(kernel, device, seed, shared)
+        self.layouts: Layouts = {}  # in place of the declared ones
+        self.seen = _Seen()
 
-    def reuse(self, shape: Shape, key: object, make: Callable[[], _T]) -> _T:
-        return self.shared.get((shape, self.seed, self.spec.operand_format), key, make)
+    def in_layouts(self, layouts: Layouts) -> "KernelUnderTest":
+        moved = copy.copy(self)
+        moved.layouts = layouts
+        return moved
 
-    def random_trial(self, problem: Problem, variant: int = 0) -> Trial:
-        spec, shape = self.spec, problem.shape
-        operands = self.reuse(shape, (problem, variant), lambda: self._inputs(problem, variant))
-
-        def expected() -> Expected:
-            if self.kernel.reference:
-                return budget.within_own_budget(spec, operands, self.kernel.reference, shape.k)
-            return budget.within_budget(spec, operands)
-
-        claim = (problem, variant, spec.precision, spec.out_dtype, spec.fast_accumulation)
-        return Trial(shape, operands, self.reuse(shape, claim, expected))
-
-    def exact_trial(self, a: Tensor, b: Tensor, about: str = "") -> Trial:
-        shape = Shape(len(a), b.shape[1], len(b))
-        operands = exact_operands(self.spec, a, b)
-        return Trial(shape, operands, budget.exactly(self.spec, a, b), about=about)
-
-    def small_integers(self, shape: Shape, variant: int = 0) -> tuple[Tensor, Tensor]:
-        """-1, 0 and 1, so few that no format rounds their sums: only indexing can go wrong."""
-        draws = self.draws("small integers", shape, variant)
-        a = draws.signs(shape.m, shape.k)
-        if shape.k > _SPARSE_TERMS:
-            # Never the last, which a loop that stops short would lose.
-            a[:, :-1] *= draws.uniform(shape.m, shape.k - 1) < _SPARSE_TERMS / shape.k
-        return a, draws.signs(shape.k, shape.n)
-
-    def plain_trial(self, shape: Shape, variant: int = 0) -> Trial:
-        """The trial that tests indexing and nothing else, as far as the kernel's form allows."""
-        if self.spec.own_reference:
-            return self.random_trial(Problem(shape), variant)
-        return self.exact_trial(*self.small_integers(shape, variant))
-
-    def stage(self, trial: Trial, guard: int | None = NAN_BYTE) -> list[Placed | Any]:
+    def stage(self, trial: Trial, guard: int | None = NAN_BYTE) -> Operands:
         if reason := self.spec.why_not(trial.shape, self.device):
             raise Unsupported(reason)
-        return place(self.spec, trial.operands, self.layouts or declared_layouts(self.spec), guard)
+        return place(trial.operands, {**declared_layouts(self.spec), **self.layouts}, guard)
 
-    def output(self, trial: Trial, fill: int | None) -> Placed:
-        dtype = torch_dtype(self.spec.out_dtype)
-        return allocate(trial.expected.value.shape, dtype, self.device, "row", fill)
+    def prepare(self, trial: Trial, placed: Operands) -> tuple[tuple[Any, ...], Placed | None]:
+        """The kernel's arguments, and its `out` if it takes one."""
+        with self.calling(trial):
+            arguments = self.kernel.prepared(tensors_of(placed))
+        if not self.kernel.takes_out(arguments):
+            return arguments, None
+        dtype, layout = self.operation.output.dtype, self.layouts.get("out", Layout())
+        out = allocate(trial.expected.shape, dtype, self.device, layout, OUTPUT_GUARD_BYTE)
+        fill(out.tensor, NAN_BYTE)
+        return arguments, out
 
-    def run(
-        self, trial: Trial, placed: list[Placed | Any] | None = None, poison: int = NAN_BYTE
-    ) -> Tensor:
+    @contextlib.contextmanager
+    def calling(self, trial: Trial, calls: int = 1, doing: str = "") -> Iterator[None]:
+        """Around the kernel's own code, so that what it raises is told from the judge's errors."""
+        compiled.lift_limits()
+        call = (str(trial.shape), layouts_text(self.layouts))
+        with phases.calling(f"{doing} {trial.note}".strip(), calls, call):
+            try:
+                yield
+            except (Unsupported, Fault, KernelRaised):
+                raise
+            except (Exception, SystemExit) as error:
+                raise KernelRaised from error
+
+    def outputs(self, result: object, placed: Operands, trial: Trial) -> list[Tensor]:
+        """What a call gave, as tensors of the right form."""
+        if result is None and self.seen.in_place:
+            result = [placed[name].tensor for name in self.seen.in_place]
+        with self.calling(trial):
+            result = self.kernel.finished(result, tensors_of(placed))
+        return results.in_due_form(result, trial, self.operation.output.dtype, self.device)
+
+    def run(self, trial: Trial, placed: Operands | None = None, poison: int = NAN_BYTE) -> Tensor:
         """One call. Raises Fault if the kernel breaks the rules of calling, whatever its values."""
         placed = self.stage(trial) if placed is None else placed
-        watched = {i: item.memory for i, item in enumerate(placed) if isinstance(item, Placed)}
-        before = {index: memory.clone() for index, memory in watched.items()}
-        out = self.output(trial, poison) if self.kernel.takes_out else None
-        self.synchronise()
-        with phases.calling(trial.note):
-            result = self.kernel.run(self.kernel.prepared(tensors_of(placed)), out and out.tensor)
-            self.synchronise()
-        for index, memory in watched.items():
-            if not torch.equal(memory, before[index]):
-                self.blame(trial)
-                name = "AB"[index] if index < 2 else f"number {index + 1}"
-                raise Fault(
-                    "overwrite",
-                    f"It overwrote its input {name}, or memory beside it, {trial.note}. "
-                    "Look for an in-place operation, or a store through the wrong pointer.",
-                )
-        if out is not None and (side := _spoilt_guard(out, poison)):
+        try:
+            return self._run(trial, placed, poison)
+        except Fault as fault:
             self.blame(trial)
-            raise Fault(
-                "out-of-bounds",
-                f"It writes outside its output, {side} it, {trial.note}. "
-                "Mask the stores of partial tiles.",
-            )
-        self._check_form(result, trial)
-        copy: Tensor = result.detach().clone(memory_format=torch.contiguous_format)
-        return copy
+            fault.has_trial = True
+            raise
+        except KernelRaised as raised:
+            # A guarded tensor cannot grow. Few kernels need that, and they go unguarded.
+            if not (self.seen.can_guard and "not resizable" in str(raised.__cause__)):
+                raise
+        self.seen.can_guard = False
+        return self.run(trial, placed, poison)
+
+    def find_outputs(self, shape: Shape) -> None:
+        """One guarded call, which shows whether a kernel with its own inputs writes in place."""
+        if not self.operation.uses_format:
+            self.run(self.plain_trial(shape))
+
+    def run_unguarded(self, trial: Trial, placed: Operands) -> Tensor:
+        """With no guards and no copies, as when there is no room for them."""
+        arguments, out = self.prepare(trial, placed)
+        with self.calling(trial, calls=_TIMEOUTS_FOR_A_HUGE_CALL):
+            result = self.kernel.run(arguments, out and out.tensor)
+            self.synchronise()
+        return self.outputs(result, placed, trial)[0]
+
+    def require_settled(self, trial: Trial) -> None:
+        """After a wrong output: waits a moment, to see whether a thread is still writing it."""
+        seconds = _SECONDS_FOR_A_THREAD if self._started_a_thread else _SECONDS_TO_SETTLE
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            time.sleep(_SECONDS_TO_SETTLE / 5)
+            self.synchronise()
+            if self.seen.kept.last_has_changed():
+                raise results.unfinished(trial, in_thread=True)
 
     def blame(self, trial: Trial) -> None:
-        self.blamed[:] = [(trial, self.layouts)]
+        self.seen.blamed = trial, self.layouts
 
     def synchronise(self) -> None:
         if self.device == "cuda":
             torch.cuda.synchronize()
 
-    def _inputs(self, problem: Problem, variant: int) -> Operands:
-        seed = self.seed + (variant << 32)
-        if self.kernel.inputs is None:
-            return random_operands(self.spec, problem, self.device, seed)
-        with torch.random.fork_rng([torch.cuda.current_device()] if self.device == "cuda" else []):
-            torch.manual_seed((self.seed + variant * 7919) % 2**63)
-            with phases.calling(f"making its inputs at {problem.shape}"):
-                operands = self.kernel.inputs(*problem.shape, self.device)
-        if not isinstance(operands, tuple | list):
-            raise TypeError("inputs must return the kernel's arguments as a tuple")
-        return tuple(item.detach() if isinstance(item, Tensor) else item for item in operands)
+    def name_of(self, operand: str, operands: Operands) -> str:
+        """As the user knows it."""
+        names = [] if self.kernel.prepare else self.kernel.parameters
+        index = list(operands).index(operand)
+        if index < 2:
+            return "AB"[index]
+        return names[index] if index < len(names) and "*" not in names[: index + 1] else operand
 
-    def _check_form(self, result: object, trial: Trial) -> None:
-        shape, dtype = tuple(trial.expected.value.shape), self.spec.out_dtype
-        if not isinstance(result, Tensor):
-            flaw = f"{type(result).__name__}, not a tensor. Return the product, or take `out`"
-        elif tuple(result.shape) != shape:
-            flaw = f"shape {tuple(result.shape)} {trial.note}, where {shape} is due"
-        elif result.dtype != torch_dtype(dtype):
-            seen = str(result.dtype).removeprefix("torch.")
-            flaw = f'dtype {seen}, where {dtype} is due. Convert it, or declare out_dtype="{seen}"'
-        elif result.device.type != self.device:
-            flaw = (
-                f"a tensor on the device {result.device.type}, but its inputs are on {self.device}"
+    @property
+    def _started_a_thread(self) -> bool:
+        return not self.seen.threads.issuperset(threading.enumerate())
+
+    def _run(self, trial: Trial, placed: Operands, poison: int) -> Tensor:
+        tensors = {name: item for name, item in placed.items() if isinstance(item, Placed)}
+        before = {name: item.memory.clone() for name, item in tensors.items()}
+        arguments, out = self.prepare(trial, placed)
+        if out and poison != NAN_BYTE:
+            fill(out.tensor, poison)
+        own = GuardedAllocations(poison)
+        self.synchronise()
+        with self.calling(trial):
+            with own if self._may_guard() else contextlib.nullcontext():
+                result = self.kernel.run(arguments, out and out.tensor)
+            in_thread = self.device == "cpu" or self._started_a_thread
+            if result is None and self.operation.opaque and not self.seen.in_place:
+                self.seen.in_place = _changed(tensors, before)
+        live = self.outputs(result, placed, trial)
+        with self.calling(trial):
+            # Before any wait, as the caller's next operation would read it.
+            at_return = [t.detach().clone(memory_format=torch.contiguous_format) for t in live]
+            self.synchronise()
+        if not all(map(same_bits, live, at_return)):
+            raise results.unfinished(trial, in_thread=in_thread)
+        if self.operation.opaque and result is not None:
+            self.seen.in_place = [n for n, p in tensors.items() if _overlaps_any(p.tensor, live)]
+        self._require_in_bounds(trial, tensors, before, out, own)
+        self.seen.output_was_filled = bool(out or self.seen.in_place) or own.moved_any
+        is_its_own = not (self.spec.reuses_output or self.seen.in_place)
+        self.seen.kept.add(live[0], at_return[0], trial if is_its_own else None)
+        results.require_further_outputs(trial, at_return)
+        return at_return[0]
+
+    def _may_guard(self) -> bool:
+        """Not what torch.compile runs: it would compile again, and not as it is timed."""
+        self.seen.calls += 1
+        may_compile = compiled.is_loaded() and self.seen.calls == 1
+        return self.seen.can_guard and not may_compile and not compiled.compilations()
+
+    def _require_in_bounds(
+        self,
+        trial: Trial,
+        tensors: dict[str, Placed],
+        before: dict[str, Tensor],
+        out: Placed | None,
+        own: GuardedAllocations,
+    ) -> None:
+        if side := (out and results.spoilt_side(out)) or own.spoilt_side():
+            raise results.stray_write(trial, side, own=not (out and results.spoilt_side(out)))
+        for name in self.seen.in_place:
+            tensor = tensors[name].tensor
+            region = before[name].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+            region.view(tensor.dtype).copy_(tensor)
+        for name in _changed(tensors, before):
+            if name in self.seen.in_place:
+                raise results.stray_write(trial, "beside", own=False)
+            raise Fault(
+                "overwrite",
+                f"It overwrote its input {self.name_of(name, trial.operands)}, or memory beside "
+                f"it, {trial.note}. Look for an in-place operation, or a store through the wrong "
+                "pointer.",
             )
-        else:
-            return
-        raise Fault("output-form", f"It returned {flaw}.")
 
 
-def _spoilt_guard(out: Placed, poison: int) -> str | None:
-    start = int(out.tensor.storage_offset())
-    guards = {
-        "before": out.memory[:start],
-        "after": out.memory[start + math.prod(out.tensor.shape) :],
-    }
-    for side, guard in guards.items():
-        if not bool((guard.view(torch.uint8) == poison).all()):
-            return side
-    return None
+def _changed(tensors: dict[str, Placed], before: dict[str, Tensor]) -> list[str]:
+    return [name for name, item in tensors.items() if not torch.equal(item.memory, before[name])]
+
+
+def _overlaps_any(tensor: Tensor, others: Sequence[Tensor]) -> bool:
+    return any(results.share_memory(tensor, other) for other in others)

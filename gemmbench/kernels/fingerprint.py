@@ -26,8 +26,12 @@ _Definition = ast.FunctionDef | ast.Lambda
 
 def fingerprint(kernel: Kernel, tiles: dict[str, Tile] | None) -> str:
     walk = _Walk()
-    for step in (kernel.function, kernel.prepare, kernel.inputs, kernel.reference, kernel.build):
+    inputs, reference = map(kernel.options.get, ("inputs", "reference"))
+    for step in (kernel.function, kernel.prepare, inputs, reference, kernel.build):
         walk.value(step)
+    # Only what changes the timed call or its control. None adds nothing, as before these existed.
+    for later in (kernel.finish, kernel.control, kernel.keywords or None):
+        walk.value(later)
     return _digest(kernel.spec, tiles, walk.parts)
 
 
@@ -42,8 +46,8 @@ def _digest(spec: Spec, *code: object) -> str:
         field.name: value
         for field in dataclasses.fields(Spec)
         if (value := getattr(spec, field.name)) != field.default
-        and field.name not in ("fingerprint", "shapes", "expected_wrong")
-    }
+        and field.name not in ("fingerprint", "shapes", "expected_wrong", "claim", "options")
+    } | dict(spec.options)
     return hashlib.sha256(json.dumps([declared, *code], sort_keys=True).encode()).hexdigest()[:16]
 
 

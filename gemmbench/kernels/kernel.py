@@ -2,20 +2,25 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from gemmbench.formats.numbers import FORMATS, FP8, PRECISIONS
+from gemmbench import formats, ops
 from gemmbench.model.measurement import Tile
 from gemmbench.model.problem import parse_problems
-from gemmbench.model.spec import Spec
+from gemmbench.model.spec import Option, Spec
+from gemmbench.ops.base.operation import Operation
 from gemmbench.stacks import lines
 from gemmbench.stacks.builds import Build, Target
+from gemmbench.support.declarations import keywords_of, one_of, taken_by
 from gemmbench.support.errors import UsageError, suggest
 
 Function = Callable[..., Any]
+# Any kernel may give these, and they mean nothing to a format that does not take them. All but
+# those that are None here still go into its fingerprint, when they differ from this value.
+_IDLE: dict[str, Option | None] = {"zeros": True, "group": 128, "scale_dtype": None}
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,11 @@ class Kernel:
     spec: Spec
     function: Function
     prepare: Function | None = None
-    inputs: Function | None = None
-    reference: Function | None = None
+    finish: Function | None = None
+    control: Function | None = None
+    configs: tuple[Mapping[str, Any], ...] = ()
+    # What its operation was declared with, functions included.
+    options: Mapping[str, Any] = field(default_factory=dict)
     # The rest is for built-in kernels.
     build: Callable[[Target, Tile], Build] | None = None  # what nvcc can make ahead of time
     compiles_when_called: bool = False
@@ -35,14 +43,25 @@ class Kernel:
             object.__setattr__(self, name, getattr(self.function, name, None))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.function(*arguments, **keywords)
+        return self.function(*arguments, **self.keywords | keywords)
 
     @cached_property
-    def takes_out(self) -> bool:
-        try:
-            return "out" in inspect.signature(self.function).parameters
-        except (TypeError, ValueError):  # a compiled extension may have no signature
-            return False
+    def operation(self) -> Operation:
+        kind, output = ops.chosen(self.options), formats.number(self.spec.out_dtype)
+        return kind(formats.of(self.spec), output, **taken_by(kind, self.options))
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        """Of the configuration that is timed."""
+        return dict(self.configs[0]) if self.configs else {}
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        return _parameters(self.function)
+
+    def takes_out(self, arguments: Sequence[Any]) -> bool:
+        """Not if one of its own inputs fills `out`, as when it adds to that in place."""
+        return "out" in self.parameters and "out" not in self._positional[: len(arguments)]
 
     def prepared(self, operands: Sequence[Any]) -> tuple[Any, ...]:
         if self.prepare is None:
@@ -53,13 +72,27 @@ class Kernel:
         return tuple(arguments)
 
     def run(self, arguments: Sequence[Any], out: Any) -> Any:
-        if not self.takes_out:
-            return self.function(*arguments)
-        result = self.function(*arguments, out=out)
+        """The part that is timed. `out` is None for a kernel that takes none."""
+        if out is None:
+            return self.function(*arguments, **self.keywords)
+        result = self.function(*arguments, out=out, **self.keywords)
         return out if result is None else result
+
+    def finished(self, result: Any, operands: Sequence[Any]) -> Any:
+        """`finish` gets the result, and then the operands if it takes more."""
+        if self.finish is None:
+            return result
+        wanted = _parameters(self.finish, required=True)
+        count = len(operands) if "*" in wanted else max(len(wanted) - 1, 0)
+        return self.finish(result, *operands[:count])
 
     def declaring(self, **changes: Any) -> "Kernel":
         return replace(self, spec=replace(self.spec, **changes))
+
+    @cached_property
+    def _positional(self) -> list[str]:
+        names = _parameters(self.function, positional=True)
+        return names[: names.index("*")] if "*" in names else names
 
 
 # Every kernel made so far. Loading a file reads off what it added.
@@ -69,86 +102,114 @@ registered: list[Kernel] = []
 def kernel(
     dtype: Any = "float32",
     *,
-    precision: str | None = None,
     out_dtype: Any = None,
     name: str | None = None,
     b_layout: str = "row",
-    weights: str | None = None,
-    scale_dtype: Any = None,
-    zeros: bool = True,
-    group: int = 128,
-    scaling: str | None = None,
-    fast_accumulation: bool = False,
     prepare: Function | None = None,
-    inputs: Function | None = None,
-    reference: Function | None = None,
+    finish: Function | None = None,
+    control: Function | None = None,
+    configs: Sequence[Mapping[str, Any]] = (),
     align: int | Sequence[int] = 1,
     contiguous: bool = False,
+    strided_out: bool = False,
+    strided_scales: bool = False,
+    reuses_output: bool = False,
     deterministic: bool = True,
     special_values: bool = True,
     devices: str | Sequence[str] = ("cpu", "cuda"),
     uses: str | Sequence[str] = (),
     shapes: str | Sequence[str] = (),
+    **options: Any,
 ) -> Callable[[Function], Kernel]:
-    """Registers a function as a kernel. docs/kernels.md describes each argument."""
+    """Registers a function as a kernel. docs/kernels.md describes each argument.
+
+    `options` are those of its format, such as precision, scaling or weights, and of its operation,
+    such as inputs and reference.
+    """
     if callable(dtype):
         raise UsageError('@gemmbench.kernel needs its brackets: @gemmbench.kernel(dtype="float32")')
-    dtype = _one_of("dtype", dtype, FORMATS)
-    precision = _one_of("precision", precision or dtype, PRECISIONS)
-    if precision != dtype and dtype != "float32":
-        raise UsageError(f"precision={precision!r} is for float32 inputs, and these are {dtype}.")
-    if (scaling or fast_accumulation) and dtype != FP8:
-        raise UsageError(f"scaling and fast_accumulation are for dtype={FP8!r}.")
-    if inputs and not reference:
-        raise UsageError("A kernel with its own inputs needs its own reference too.")
-    if type(group) is not int or group < 1:
-        raise UsageError(f"group must be a positive whole number, not {group!r}.")
-    for label, step in {"prepare": prepare, "inputs": inputs, "reference": reference}.items():
+    dtype = one_of("dtype", dtype, formats.numbers())
+    options = {key: value for key, value in options.items() if value is not None}
+    steps = {"prepare": prepare, "finish": finish, "control": control}
+    steps |= {label: options.get(label) for label in ("inputs", "reference", "flops")}
+    for label, step in steps.items():
         if step is not None and not callable(step):
             raise UsageError(f"{label} must be a function, not {step!r}.")
-    m, n, k = _multiples(align)
-    scaled = dtype == FP8 and not weights
-    outputs = [format_name for format_name in FORMATS if format_name != FP8]
+    if isinstance(configs, Mapping) or not all(isinstance(c, Mapping) for c in configs):
+        raise UsageError(f"configs is a list of dicts of keyword arguments, not {configs!r}.")
+    stored, kind = formats.declare(dtype, options), ops.chosen(options)
+    output = formats.number(one_of("out_dtype", out_dtype or stored.output.name, formats.outputs()))
+    operation = kind(stored, output, **taken_by(kind, options))
+    taken = formats.keywords(dtype, options) | keywords_of(kind) | {"op"}
+    idle = _idle({key: value for key, value in options.items() if key not in taken}, dtype)
     spec = Spec(
         name="",
         dtype=dtype,
-        out_dtype=_one_of("out_dtype", out_dtype or dtype.replace(FP8, "bfloat16"), outputs),
-        precision=precision,
-        fast_accumulation=bool(fast_accumulation),
-        scaling=_one_of("scaling", scaling or "tensor", ("tensor", "row")) if scaled else "",
-        weights=_one_of("weights", weights, ("int4",)) if weights else "",
-        scale_dtype=_one_of("scale_dtype", scale_dtype or dtype, FORMATS) if weights else "",
-        zeros=bool(zeros),
-        group=group,
-        b_layout=_one_of("b_layout", b_layout, ("row", "column")),
-        align=(m, n, math.lcm(k, group) if weights else k),
+        out_dtype=output.name,
+        precision=stored.precision.name,
+        options=tuple(sorted((idle | stored.declared | operation.declared).items())),
+        b_layout=one_of("b_layout", b_layout, ("row", "column")),
+        align=tuple(map(math.lcm, _multiples(align), stored.align)),
         contiguous=bool(contiguous),
+        strided_out=bool(strided_out),
+        strided_scales=bool(strided_scales),
+        reuses_output=bool(reuses_output),
         deterministic=bool(deterministic),
         special_values=bool(special_values),
-        devices=tuple(_one_of("devices", item, ("cpu", "cuda")) for item in _listed(devices)),
-        uses=tuple(_one_of("uses", item, lines.names()) for item in _listed(uses)),
+        devices=tuple(one_of("devices", item, ("cpu", "cuda")) for item in _listed(devices)),
+        uses=tuple(one_of("uses", item, lines.names()) for item in _listed(uses)),
         shapes=tuple(map(str, parse_problems(*_listed(shapes)))),
-        own_reference=reference is not None,
+        claim=stored.claim,
     )
 
     def register(function: Function) -> Kernel:
         title = name or getattr(function, "__name__", None)
         if not isinstance(title, str) or not title.isprintable():
             raise UsageError(f"{function!r} needs a printable name=.")
-        made = Kernel(replace(spec, name=title), function, prepare, inputs, reference)
+        made = Kernel(
+            replace(spec, name=title), function, prepare, finish, control, tuple(configs), options
+        )
+        if strided_out and "out" not in made.parameters:
+            raise UsageError(f"strided_out is for a kernel that takes `out`, and {title} does not.")
         registered.append(made)
         return made
 
     return register
 
 
-def _one_of(label: str, value: Any, choices: Sequence[str] | dict[str, Any]) -> str:
-    text = str(value).removeprefix("torch.")
-    if text not in choices:
-        raise UsageError(
-            f"{label}={text!r} is not one of {', '.join(choices)}.{suggest(text, choices)}"
-        )
-    return text
+def _idle(unused: Mapping[str, Any], dtype: str) -> dict[str, Option]:
+    """Refuses an option that neither format nor operation takes, unless it asks for nothing."""
+    owners: dict[str, list[str]] = {}
+    for kind in formats.kinds():
+        for keyword in keywords_of(kind):
+            owners.setdefault(keyword, []).append(f"{kind.keyword}={kind.name!r}")
+    for operation in ops.kinds():
+        for keyword in keywords_of(operation):
+            owners.setdefault(keyword, []).append(operation.chosen_by or f"op={operation.name!r}")
+    for key, value in unused.items():
+        if key not in owners:
+            known = [*owners, *keywords_of(kernel), "weights", "op"]
+            raise UsageError(f"@gemmbench.kernel takes no {key}=.{suggest(key, known)}")
+        if value and key not in _IDLE and (key, value) != ("precision", dtype):
+            raise UsageError(f"{key}= is for {' or '.join(owners[key])}, and not for this kernel.")
+    kept = {key: usual for key, usual in _IDLE.items() if usual is not None}
+    return {key: unused[key] for key, usual in kept.items() if unused.get(key, usual) != usual}
+
+
+def _parameters(
+    function: Function, *, positional: bool = False, required: bool = False
+) -> list[str]:
+    """Their names, with * for any number more."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # a compiled extension may have no signature
+        return []
+    return [
+        "*" if p.kind is p.VAR_POSITIONAL else p.name
+        for p in parameters
+        if not ((positional or required) and p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD))
+        and not (required and p.default is not p.empty)
+    ]
 
 
 def _listed(value: str | Sequence[str]) -> Sequence[str]:

@@ -12,6 +12,11 @@ Status = Literal["pass", "fail", "crashed", "skipped"]
 # Stands for NaN and infinity, which asv would show as skipped or hang on.
 WORST_ERROR = 1e30
 _LOG_CHARACTERS = 6000
+# The faults that make a kernel's time meaningless, or make timing it unsafe.
+UNTIMED_FAULTS = (
+    *("output-form", "overwrite", "out-of-bounds", "stream", "thread", "reused-output"),
+    *("graph", "timed-output", "launches", "rate"),
+)
 _M = TypeVar("_M", bound="Measurement")
 
 
@@ -35,9 +40,13 @@ class Outcome:
 
     status: Status = "pass"
     reason: str = ""
-    fault: str = ""  # the kind, for a failure
+    fault: str = ""  # the kind of a failure, or what kept a skipped case from being judged
     log: str = ""
     not_probed: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # The call that went wrong, as `check --shapes` and `--once` take it.
+    failed_shape: str = ""
+    failed_layouts: str = ""
 
     def __post_init__(self) -> None:
         self.log = self.log[-_LOG_CHARACTERS:]
@@ -45,6 +54,16 @@ class Outcome:
     @property
     def wrong(self) -> bool:
         return self.status in ("fail", "crashed")
+
+    @property
+    def undecided(self) -> bool:
+        """It should have been judged, and could not be: for memory, its reference or our error."""
+        return self.status == "skipped" and bool(self.fault)
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        """The fields of Outcome alone."""
+        return {item.name: getattr(self, item.name) for item in fields(Outcome)}
 
 
 @dataclass
@@ -57,12 +76,19 @@ class Measurement(Outcome):
     # True where a tensor core adds. None in files of the first release, which did not record it.
     accumulator_truncates: bool | None = None
     expected_wrong: bool = False
+    # Which probes its kernel was held to. The first release stored points without them.
+    probes: Literal["none", "quick", "all"] = "none"
+    by_probe: bool = False  # it is wrong on a probe, and not on the case itself
+    digest: str = ""  # of the output's bits
+    flops: int | None = None  # 0 if not known, and None for 2·M·N·K
     errors: dict[str, float] = field(default_factory=dict)
     bits: int | None = None
     rounding: str = ""
     timer: str = ""
     samples: list[float] = field(default_factory=list)
     control: str = ""
+    # If not, it computes something else and only cancels drift, so their ratio is no speed-up.
+    control_is_peer: bool = True
     control_samples: list[float] = field(default_factory=list)
     bytes_moved: int = 0
     launches: list[dict[str, Any]] = field(default_factory=list)
@@ -73,18 +99,17 @@ class Measurement(Outcome):
 
     @classmethod
     def of(cls: type[_M], case: Case, outcome: Outcome | None = None) -> _M:
-        return cls(
-            **vars(outcome or Outcome()),
+        return cls(**(outcome or Outcome()).outcome).as_of(case)
+
+    def as_of(self: _M, case: Case) -> _M:
+        return replace(
+            self,
             kernel=case.spec.name,
             fingerprint=case.spec.fingerprint,
             problem=str(case.problem),
             claim=case.spec.claim,
             expected_wrong=str(case.problem) in case.spec.expected_wrong,
         )
-
-    @classmethod
-    def from_json(cls: type[_M], values: dict[str, Any]) -> _M:
-        return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -98,6 +123,11 @@ class Measurement(Outcome):
     def as_intended(self) -> bool:
         """Right, or wrong in a case that is wrong on purpose."""
         return self.status == "pass" or (self.status == "fail" and self.expected_wrong)
+
+    @property
+    def lightly_judged(self) -> bool:
+        """Right as far as it was judged, which was without all of the probes."""
+        return self.status == "pass" and self.probes != "all"
 
     @property
     def error(self) -> float | None:
@@ -114,28 +144,42 @@ class Measurement(Outcome):
 
     @property
     def tflops(self) -> float | None:
-        return self.shape.flops / self.time.value / 1e12 if self.time else None
+        flops = self.shape.flops if self.flops is None else self.flops
+        return flops / self.time.value / 1e12 if self.time and flops else None
 
 
 @dataclass
 class Observed(Measurement):
-    by_probe: bool = False  # it is wrong on a probe, and not on the case itself
-    digest: str = ""  # of the output's bits
     used: list[str] | None = None  # libraries and import folders, if it got far enough to tell
     tuned: dict[str, str] = field(default_factory=dict)
-
-
-def with_probes(measurement: _M, probes: Outcome) -> _M:
-    """A kernel that fails a probe fails on every row: the probe has the cleaner diagnosis."""
-    if measurement.status == "skipped":
-        return measurement
-    if probes.wrong and measurement.status != "crashed":
-        return replace(measurement, **vars(probes))
-    unprobed = [f"all: {probes.reason}"] if probes.status == "skipped" else probes.not_probed
-    return replace(measurement, not_probed=unprobed)
 
 
 @dataclass
 class Exported(Outcome):
     about: str = ""
     hidden: bool = False  # it is wrong, but one call on these inputs does not show it
+
+
+@dataclass
+class ConfigOutcome(Outcome):
+    """How one configuration of a kernel fared."""
+
+    config: str = ""
+
+
+def with_probes(measurement: _M, probes: Outcome, *, quick: bool = False) -> _M:
+    """A kernel that fails a probe fails on every row: the probe has the cleaner diagnosis."""
+    m = replace(measurement, probes="quick" if quick else "all")
+    warnings = list(dict.fromkeys([*probes.warnings, *m.warnings]))
+    if m.status == "skipped" and not (m.undecided and (probes.wrong or probes.undecided)):
+        return m
+    if (probes.wrong and m.status != "crashed") or (probes.undecided and not m.wrong):
+        m = replace(m, **probes.outcome, by_probe=probes.wrong and not m.wrong)
+        m = untimed(m) if probes.undecided or probes.fault in UNTIMED_FAULTS else m
+        return replace(m, warnings=warnings)
+    unprobed = [f"all: {probes.reason}"] if probes.status == "skipped" else probes.not_probed
+    return replace(m, not_probed=unprobed, warnings=warnings)
+
+
+def untimed(measurement: _M) -> _M:
+    return replace(measurement, samples=[], control_samples=[], timer="", launch_seconds=None)

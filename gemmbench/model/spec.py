@@ -1,58 +1,46 @@
 """What a kernel takes and claims. Plain data, so that it crosses between processes."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 from gemmbench.model.problem import Problem, Shape, parse_problems
+
+Option = str | bool | int | tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Spec:
+    """A fingerprint hashes these names and values, so renaming one ends users' curves."""
+
     name: str
     dtype: str
     out_dtype: str
     precision: str
-    fast_accumulation: bool = False
-    scaling: str = ""  # FP8: "tensor" or "row"
-    weights: str = ""  # "int4"
-    scale_dtype: str = ""
-    zeros: bool = True
-    group: int = 128
+    # What the format and the operation were declared with. Only they read it.
+    options: tuple[tuple[str, Option], ...] = ()
     a_layout: str = "row"
     b_layout: str = "row"
     align: tuple[int, ...] = (1, 1, 1)
     contiguous: bool = False
+    strided_out: bool = False
+    strided_scales: bool = False
+    reuses_output: bool = False
     deterministic: bool = True
     special_values: bool = True
     devices: tuple[str, ...] = ("cpu", "cuda")
     uses: tuple[str, ...] = ()
     shapes: tuple[str, ...] = ()
     expected_wrong: tuple[str, ...] = ()  # the problems on which it is wrong on purpose
-    own_reference: bool = False
+    claim: str = ""  # the format's words for its precision
     fingerprint: str = ""
-
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Spec":
-        chosen = {field.name: values[field.name] for field in fields(cls)}
-        typed: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in chosen.items()}
-        return cls(**typed)
 
     @property
     def own_problems(self) -> tuple[Problem, ...]:
         return parse_problems(*self.shapes)
 
     @property
-    def operand_format(self) -> tuple[object, ...]:
-        """Kernels that agree on this can share inputs and references."""
-        owner = self.name if self.own_reference else ""
-        return (
-            *(self.dtype, self.scaling, self.weights),
-            *(self.scale_dtype, self.zeros, self.group, owner),
-        )
-
-    @property
-    def claim(self) -> str:
-        return f"{self.precision}×int4" if self.weights else self.precision
+    def operand_format(self) -> str:
+        """Kernels that agree on this can share inputs, unless they bring their own."""
+        return repr((self.dtype, self.options))
 
     def may_use(self, *libraries: str) -> bool:
         """A kernel that names no library may use any."""

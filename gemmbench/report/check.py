@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from gemmbench.model.measurement import Measurement
+from gemmbench.model.measurement import ConfigOutcome, Measurement
 from gemmbench.report import terminal, words
+from gemmbench.support.progress import plain
 from gemmbench.verdicts.check import Verdict, verdict_of
 
 
@@ -12,6 +13,7 @@ class CheckResult(NamedTuple):
     stack: dict[str, Any]
     warnings: list[str]
     measurements: list[Measurement]
+    configs: dict[str, list[ConfigOutcome]]  # by kernel, with --all-configs
 
     @property
     def verdict(self) -> Verdict:
@@ -21,16 +23,27 @@ class CheckResult(NamedTuple):
 def for_terminal(result: CheckResult) -> str:
     counts = Counter(m.status for m in result.measurements)
     expected = sum(m.wrong and m.as_intended for m in result.measurements)
+    undecided = sum(m.undecided for m in result.measurements)
     tally = {
         "passed": counts["pass"],
         "failed": counts["fail"] - expected,
         "wrong as expected": expected,
         "crashed": counts["crashed"],
-        "skipped": counts["skipped"],
+        "not judged": undecided,
+        "skipped": counts["skipped"] - undecided,
     }
     summary = ", ".join(f"{count} {word}" for word, count in tally.items() if count)
     table = terminal.check_report(result.measurements)
-    return f"{words.stack_text(result.stack)}\n\n{table}\n\n{result.verdict}: {summary}"
+    configs = [_configs_table(kernel, own) for kernel, own in result.configs.items()]
+    parts = [words.stack_text(result.stack), table, *configs, f"{result.verdict}: {summary}"]
+    return "\n\n".join(parts)
+
+
+def _configs_table(kernel: str, configs: list[ConfigOutcome]) -> str:
+    if not configs:
+        return plain(f"{kernel} has only one configuration.")
+    rows = [[c.status, c.config, c.fault if c.wrong else c.reason] for c in configs]
+    return plain(terminal.table([["status", f"configuration of {kernel}", ""], *rows]))
 
 
 def as_json(result: CheckResult) -> dict[str, Any]:
@@ -38,8 +51,19 @@ def as_json(result: CheckResult) -> dict[str, Any]:
         "schema": 1,
         "verdict": result.verdict,
         "stack": result.stack,
-        "warnings": result.warnings,
+        "warnings": result.warnings + terminal.kernel_warnings(result.measurements),
         "results": list(map(result_row, result.measurements)),
+        "configs": [
+            {
+                "kernel": kernel,
+                "config": c.config,
+                "status": c.status,
+                "fault": c.fault,
+                "reason": c.reason,
+            }
+            for kernel, own in result.configs.items()
+            for c in own
+        ],
     }
 
 
@@ -61,11 +85,12 @@ def result_row(m: Measurement) -> dict[str, Any]:
         "rounding": m.rounding,
         "seconds": m.time and m.time.value,
         "tflops": m.tflops,
-        "ratio": m.ratio and m.ratio.value,
+        "ratio": m.ratio.value if m.ratio and m.control_is_peer else None,
         "errors": m.errors,
         "timer": m.timer,
-        "control": m.control,
+        "control": m.control if m.control_is_peer else "",
         "launches": m.launches,
         "not_probed": m.not_probed,
+        "warnings": m.warnings,
         "log": m.log,
     }

@@ -32,13 +32,15 @@ def paragraph(text: str, indent: str = "") -> str:
     columns = shutil.get_terminal_size((0, 0)).columns
     if not columns:
         return indent + text
-    return textwrap.fill(
+    text, *commands = text.split("\n")  # which must stay whole, to be pasted
+    filled = textwrap.fill(
         text,
         min(columns, 110),
         initial_indent=indent,
         subsequent_indent="    ",
         break_on_hyphens=False,
     )
+    return "\n    ".join([filled, *commands])
 
 
 def check_report(measurements: Sequence[Measurement]) -> str:
@@ -69,10 +71,15 @@ def check_report(measurements: Sequence[Measurement]) -> str:
                 f"{m.kernel} is wrong on purpose at {m.problem}, but is now RIGHT."
             )
     notes = [*skip_notes(measurements), *_unprobed_notes(ran)]
+    notes += [f"Warning: {warning}" for warning in kernel_warnings(measurements)]
     if any(m.timer == "events" for m in ran):
         notes.append("* Not captured in a CUDA graph, so this time includes the host's launching.")
     parts += ["\n".join(map(paragraph, notes))] if notes else []
     return plain("\n\n".join([*parts, *map(paragraph, reasons.values())]))
+
+
+def kernel_warnings(measurements: Sequence[Measurement]) -> list[str]:
+    return list(dict.fromkeys(f"{m.kernel}: {text}" for m in measurements for text in m.warnings))
 
 
 def _unprobed_notes(ran: Sequence[Measurement]) -> list[str]:
@@ -95,18 +102,19 @@ def _check_row(m: Measurement) -> list[str]:
         words.error_text(m.error) if m.errors else "",
         words.seconds_text(m.time.value) + "*" * (m.timer == "events") if m.time else "",
         f"{m.tflops:.{1 if m.tflops >= 10 else 3}f}" if m.tflops else "",
-        f"{m.ratio.value:.2f}×" if m.ratio else "",
+        f"{m.ratio.value:.2f}×" if m.ratio and m.control_is_peer else "",
     ]
 
 
 def skip_notes(measurements: Sequence[Measurement]) -> list[str]:
-    skipped: dict[str, list[str]] = {}
+    skipped: dict[tuple[str, str], list[str]] = {}
     for m in measurements:
         if m.status == "skipped":
-            skipped.setdefault(m.reason, []).append(m.kernel)
+            verb = "Could not judge" if m.undecided else "Skipped"
+            skipped.setdefault((verb, m.reason), []).append(m.kernel)
     return [
-        f"Skipped {len(kernels)}: {reason} ({names(kernels)})"
-        for reason, kernels in skipped.items()
+        f"{verb} {len(kernels)}: {reason} ({names(kernels)})"
+        for (verb, reason), kernels in skipped.items()
     ]
 
 

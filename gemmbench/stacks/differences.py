@@ -14,11 +14,12 @@ class Loaded(NamedTuple):
     name: str
     stack: Stack
     record: dict[str, Any]
-    introduction: dict[str, Any]
+    details: dict[str, str]  # torch's switches, and the libraries under it
+    triton_pin: str | None
 
     @property
     def facts(self) -> dict[str, str]:
-        facts = self.introduction["details"] | self.record | self.record["variables"]
+        facts = self.details | self.record | self.record["variables"]
         del facts["variables"]
         if self.stack.other_python:
             facts["environment"] = str(self.stack.other_python)
@@ -73,7 +74,7 @@ def differences(old: Loaded, new: Loaded) -> Differences:
     under_all = any(line.under_every_kernel for line in differing)
     anything = not listed or under_all or listed.keys() - narrow
     warnings = (
-        line.warning(side.name, side.facts, side.introduction)
+        line.warning(side.name, side.facts, side.triton_pin)
         for side in (old, new)
         for line in lines.every()
     )

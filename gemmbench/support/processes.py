@@ -9,9 +9,12 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+MARK = "GEMMBENCH_WORKER"  # a variable with a value of its own for each worker
 _PR_SET_PDEATHSIG = 1
+_MOST_DESCRIPTORS = 2**12
 _running: set["subprocess.Popen[Any]"] = set()
 _starting, _winding_down = threading.Lock(), threading.Event()
 
@@ -20,6 +23,35 @@ def die_with_parent() -> None:
     """Has the kernel kill this process when its parent ends, even in the middle of a hang."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def take_descendants_along() -> None:
+    """Leaves a watchdog that kills them when this process ends, however it ends.
+
+    It finds those that left this process's group by the MARK that they inherited.
+    """
+    leader, mark = os.getpid(), f"{MARK}={os.environ.get(MARK)}\0".encode()
+    if sys.platform != "linux" or MARK not in os.environ or os.fork():
+        return
+    os.setsid()  # or it would be killed with the group
+    os.closerange(0, _MOST_DESCRIPTORS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGHUP)
+    while os.getppid() == leader:
+        signal.sigtimedwait([signal.SIGHUP], 1)
+    with contextlib.suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if int(process.name) != os.getpid() and mark in (process / "environ").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)
+    os._exit(0)
+
+
+def signal_name(number: int) -> str:
+    """Real-time signals, but for the first and the last, have only a number."""
+    names = {int(known): known.name for known in signal.Signals}
+    return f"{names.get(number, f'signal {number}')} ({signal.strsignal(number)})"
 
 
 def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":

@@ -5,15 +5,17 @@ import functools
 import math
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from gemmbench.judge import phases
-from gemmbench.judge.staging import NAN_BYTE, fill_memory, tensors_of
-from gemmbench.judge.under_test import KernelUnderTest, Trial
+from gemmbench.formats.base.probes import Operands
+from gemmbench.judge.trials import Trial
+from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.model.faults import Fault
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.timing.launches import captured_so_far
 
@@ -31,22 +33,31 @@ _MOST_CALLS = {"cuda": 128, "cpu": 2000}
 failed_captures: list[Any] = []
 
 
+class ArgumentSet(NamedTuple):
+    """One copy of a trial's operands. Calls rotate over several, so that none is still cached."""
+
+    placed: Operands
+    arguments: tuple[Any, ...]
+    out: Tensor | None
+
+
 class Sampler:
     """Times with the host's clock. `start` begins a sample, and what it returns finishes it."""
 
     label = "clock"
 
-    def __init__(self, subject: KernelUnderTest, trial: Trial) -> None:
-        self.subject, self._trial = subject, trial
+    def __init__(self, tested: KernelUnderTest, trial: Trial) -> None:
+        self.tested, self.trial = tested, trial
         self.launches: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
         self.calls, self._seconds = 1, 0.0
-        self._sets: list[tuple[tuple[Any, ...], Tensor | None]] = []
-        self._results: list[Any] = []
+        self.sets: list[ArgumentSet] = []
+        self.results: list[Any] = []  # of each set's last call
         self._rotate_over(1)
-        tensors = [item for item in self._sets[0][0] if isinstance(item, Tensor)]
+        tensors = [item for item in self.sets[0].arguments if isinstance(item, Tensor)]
         self.bytes_moved = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-        self.bytes_moved += trial.expected.value.numel() * subject.output_size
-        if subject.device == "cuda":
+        self.bytes_moved += math.prod(trial.expected.shape) * tested.operation.output.size
+        if tested.device == "cuda":
             cover = math.ceil(_L2_COVER * _l2_bytes() / self.bytes_moved)
             self._rotate_over(min(cover, _MOST_SETS))
 
@@ -55,7 +66,7 @@ class Sampler:
 
         A count near `like` becomes `like`, so that two samplers spread their overhead alike.
         """
-        device, sets = self.subject.device, len(self._sets)
+        device, sets = self.tested.device, len(self.sets)
         with self.calling():
             self._seconds = max(self.start()(), 1e-9)
         turns = math.ceil(_SAMPLE_SECONDS[device] / self._seconds / sets)
@@ -66,13 +77,14 @@ class Sampler:
             self._rotate_over(min(self.calls, _PLACES, _PLACES_BYTES // self.bytes_moved))
 
     @property
-    def arguments(self) -> tuple[Any, ...]:
-        return self._sets[0][0]
+    def last(self) -> int:
+        """The set on which a sample ends."""
+        return (self.calls - 1) % len(self.sets)
 
     def calling(self, samples: int = 1) -> contextlib.AbstractContextManager[None]:
         # Many quick calls share one timeout, or a hang among them would last for hours.
         timeouts = min(self.calls, 1 + int(self.calls * self._seconds / _QUICK_SECONDS))
-        return phases.calling(f"being timed {self._trial.note}", calls=samples * timeouts)
+        return self.tested.calling(self.trial, samples * timeouts, "being timed")
 
     def start(self) -> Callable[[], float]:
         began = time.perf_counter()
@@ -81,29 +93,28 @@ class Sampler:
         return lambda: seconds
 
     def call(self, index: int = 0) -> None:
-        index %= len(self._sets)
+        index %= len(self.sets)
+        _, arguments, out = self.sets[index]
         # Holding each result keeps outputs rotating too.
-        self._results[index] = self.subject.kernel.run(*self._sets[index])
+        self.results[index] = self.tested.kernel.run(arguments, out)
+
+    def new_set(self, trial: Trial) -> ArgumentSet:
+        placed = self.tested.stage(trial, None)
+        arguments, out = self.tested.prepare(trial, placed)
+        return ArgumentSet(placed, arguments, out and out.tensor)
 
     def _run(self) -> None:
         for index in range(self.calls):
             self.call(index)
 
     def _rotate_over(self, count: int) -> None:
-        while len(self._sets) < count:
-            self._sets.append(self._new_set())
-            self._results.append(None)
-
-    def _new_set(self) -> tuple[tuple[Any, ...], Tensor | None]:
-        subject, trial = self.subject, self._trial
-        operands = tensors_of(subject.stage(trial, None))
-        with self.calling():
-            arguments = subject.kernel.prepared(operands)
-        return arguments, subject.output(trial, None).tensor if subject.kernel.takes_out else None
+        while len(self.sets) < count:
+            self.sets.append(self.new_set(self.trial))
+            self.results.append(None)
 
 
 class GpuSampler(Sampler):
-    """Times a CUDA graph if the kernel can be captured, and otherwise plain calls, with events."""
+    """Times plain calls with events, or a CUDA graph once `capture` has made one."""
 
     label = "events"
     _graph: Any = None
@@ -126,36 +137,32 @@ class GpuSampler(Sampler):
 
         return finish
 
-    def calibrate(self, like: int = 0) -> None:
+    def capture(self, like: int = 0) -> None:
+        """In place of `calibrate`. It keeps to events if the kernel cannot be captured."""
         if failed_captures or not self._capture():
-            super().calibrate(like)
+            self.calibrate(like)
             return
         with self.calling():
             self._graph.replay()
-        super().calibrate(like)
-        if self.calls > 1:
-            self._capture()
-        with self.calling():
-            self._graph.replay()  # the first replay uploads the graph
-        self.label = "graph"
-
-    def replay_holds(self, check: Callable[[Tensor], bool]) -> bool:
-        """Whether the graph does the work: what ran on the host, or another stream, is lost."""
-        result = self._results[0]
-        fill_memory(result, NAN_BYTE)
-        with self.calling():
-            self.start()()
-        return check(result)
+        self.calibrate(like)
+        if self.tested.seen.in_place:  # a replay can be judged only if it adds to each set once
+            self.calls = len(self.sets)
+        if self.calls == 1 or self._capture():
+            with self.calling():
+                self._graph.replay()  # the first replay uploads the graph
+            self.label = "graph"
 
     def use_events(self) -> None:
         self.label, self._graph, self.launches = "events", None, []
 
     def _capture(self) -> bool:
-        graph, stream = torch.cuda.CUDAGraph(), _capture_stream()
-        self.subject.synchronise()
+        graph, stream, first = torch.cuda.CUDAGraph(), _capture_stream(), self.launches
+        self.tested.synchronise()
         with torch.cuda.stream(stream), self.calling(2), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of an empty graph, which replay_holds finds
-            self.call()  # libraries set up their workspace for a stream on first use
+            warnings.simplefilter("ignore")  # of an empty graph, which the timer finds
+            # Libraries set up their workspace for a stream, or for a tensor, on first use.
+            for index in range(min(self.calls, len(self.sets))):
+                self.call(index)
             stream.synchronize()
             graph.capture_begin()
             try:
@@ -163,6 +170,7 @@ class GpuSampler(Sampler):
                 self.launches = captured_so_far(stream.cuda_stream)
                 for index in range(1, self.calls):
                     self.call(index)
+                every = captured_so_far(stream.cuda_stream)
                 graph.capture_end()
             except Exception:
                 with contextlib.suppress(Exception):
@@ -171,7 +179,21 @@ class GpuSampler(Sampler):
                 self.use_events()
                 return False
         self._graph = graph
+        self._require_same_launches(first or self.launches, every)
         return True
+
+    def _require_same_launches(
+        self, first: list[dict[str, Any]], every: list[dict[str, Any]]
+    ) -> None:
+        due, seen = Counter(k["name"] for k in first), Counter(k["name"] for k in every)
+        for name, count in due.items():
+            if seen[name] < count * self.calls:
+                raise Fault(
+                    "launches",
+                    f"It does not launch the same kernels on every call, {self.trial.note}: "
+                    f"{self.calls} timed calls launch {name} {seen[name]} times, where its first "
+                    f"call gives {count * self.calls}. So what is timed is not what was judged.",
+                )
 
 
 @functools.cache

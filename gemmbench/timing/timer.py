@@ -1,158 +1,168 @@
 """Timing a case in turn with its control, until the ratio is steady."""
 
-import gc
-import os
 import statistics
-import sys
-import tempfile
 import time
-from unittest import mock
+from dataclasses import replace
 
 import torch
-from torch import Tensor
 
-from gemmbench.formats.numbers import FP8
-from gemmbench.formats.operands import cast, exact_operands, matrices
-from gemmbench.judge import phases
-from gemmbench.judge.under_test import KernelUnderTest, Trial
+from gemmbench.formats.base.probes import Operands
+from gemmbench.judge.budget import Expected
+from gemmbench.judge.probes.completion import ignores_the_current_stream
+from gemmbench.judge.trials import Trial
+from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.kernels.kernel import Kernel
+from gemmbench.model.faults import Fault, KernelRaised, Undecided
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.statistics import median_estimate, ratio_estimate
+from gemmbench.stacks.machine import find_gpu
 from gemmbench.support.errors import Unsupported
-from gemmbench.timing.controls import control_for
+from gemmbench.timing import timed_outputs
+from gemmbench.timing.controls import controls_for
+from gemmbench.timing.peaks import fastest_flops_per_second
+from gemmbench.timing.rounds import Samples, in_turns
 from gemmbench.timing.samplers import GpuSampler, Sampler
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
 _STEADY = {"cuda": 0.01, "cpu": 0.03}  # the width of the ratio's interval
 _SECONDS = {"cuda": 0.1, "cpu": 0.3}  # spent on an unsteady case, at an effort of 1
-_SLOW_KERNEL_FACTOR = 3  # past this many times those seconds, even the fewest rounds are cut short
+# Past this many times those seconds, even the fewest rounds are cut short.
+_SLOW_KERNEL_FACTOR = {"cuda": 30, "cpu": 3}
 _LAUNCHES_TIMED = 15
+_SPARSITY_GAIN = 2  # of 2:4 sparse tensor cores, which a kernel's own inputs may suit
+_DEFAULT_STREAM = (
+    "It launches on the default stream whichever stream is current, so it was judged and timed "
+    "there, without a CUDA graph. On any other stream it races with its caller: launch on "
+    "torch.cuda.current_stream()."
+)
 
 
 def time_case(
-    subject: KernelUnderTest, trial: Trial, into: Measurement, *, torch_varies: bool, effort: int
+    tested: KernelUnderTest, trial: Trial, into: Measurement, *, torch_varies: bool, effort: int
 ) -> None:
-    own = checked_sampler(subject, trial, wrong=into.wrong)
-    control = _control_sampler(subject, trial, torch_varies)
-    into.samples, into.control_samples = _alternate(own, control, effort)
+    """Raises Fault if the calls that were timed turn out wrong."""
+    wrong = into.wrong or bool(tested.spec.expected_wrong)
+    own = sampler_for(tested, trial, wrong=wrong)
     into.timer, into.launches, into.bytes_moved = own.label, own.launches, own.bytes_moved
-    into.control = control.subject.spec.name if control else ""
-    if own.label == "graph" and subject.spec.may_use("triton"):
+    into.warnings += own.warnings
+    control = None if trial.tiled else _control_sampler(tested, trial, torch_varies)
+    if control:
+        into.control = control.tested.spec.name
+        is_users = control.tested.kernel.function is tested.kernel.control
+        into.control_is_peer = is_users or not tested.operation.opaque
+    into.samples, into.control_samples = _alternate([own, control] if control else [own], effort)
+    require_possible_rate(tested, trial, statistics.median(into.samples))
+    if not wrong:
+        timed_outputs.require_right(own)
+    if own.label == "graph" and tested.spec.may_use("triton") and not trial.tiled:
         into.launch_seconds = _launch_seconds(own)
 
 
-def checked_sampler(
-    subject: KernelUnderTest,
-    trial: Trial,
-    *,
-    wrong: bool = False,
-    like: int = 0,
-    graph: bool = True,
+def sampler_for(
+    tested: KernelUnderTest, trial: Trial, *, wrong: bool = False, like: int = 0, graph: bool = True
 ) -> Sampler:
     """One that uses a graph only if replaying it does the kernel's work."""
-    sampler = _sampler(subject, trial, like)
-    wrong = wrong or bool(subject.spec.expected_wrong)
-
-    def written(out: Tensor) -> bool:
-        return not bool(out.isnan().all()) if wrong else trial.expected.holds(out)
-
-    if (
-        isinstance(sampler, GpuSampler)
-        and sampler.label == "graph"
-        and not (graph and sampler.replay_holds(written))
-    ):
+    if tested.device != "cuda" or trial.tiled:  # a graph would hold one more huge output
+        return _plain_sampler(tested, trial, like)
+    if ignores_the_current_stream(tested, trial, wrong=wrong):
+        sampler = _plain_sampler(tested, trial, like)
+        sampler.warnings.append(_DEFAULT_STREAM)
+        return sampler
+    sampler = GpuSampler(tested, trial)
+    sampler.capture(like)
+    if sampler.label == "graph" and not (graph and timed_outputs.graph_does_the_work(sampler)):
         sampler.use_events()
     return sampler
 
 
-def cold_compile_seconds(subject: KernelUnderTest, trial: Trial) -> float | None:
-    """How much longer a call takes when Triton has nothing cached, in memory or on disk."""
-    if "triton" not in sys.modules:
-        return None
-    jit_function = sys.modules["triton"].JITFunction
-    gc.unfreeze()
-    everything = gc.get_objects()
-    gc.freeze()
-    for function in everything:
-        if issubclass(type(function), jit_function):
-            getattr(function, "device_caches", getattr(function, "cache", {})).clear()
-    placed, seconds = subject.stage(trial), []
-    with tempfile.TemporaryDirectory() as empty:
-        with mock.patch.dict(os.environ, TRITON_CACHE_DIR=empty):
-            for _ in range(2):
-                began = time.perf_counter()
-                subject.run(trial, placed)
-                seconds.append(time.perf_counter() - began)
-        return round(seconds[0] - seconds[1], 3) if os.listdir(empty) else None  # noqa: PTH208
+def require_possible_rate(tested: KernelUnderTest, trial: Trial, seconds: float) -> None:
+    if tested.device != "cuda" or (gpu := find_gpu()) is None:
+        return
+    rate, peak = tested.operation.flops(trial.shape) / seconds, fastest_flops_per_second(gpu)
+    if rate > peak * (1 if tested.operation.uses_format else _SPARSITY_GAIN):
+        count = ", or its flops= counts too many" if tested.operation.opaque else ""
+        raise Fault(
+            "rate",
+            f"Its time {trial.note} means {rate / 1e12:,.0f} TFLOP/s, and this GPU's fastest "
+            f"tensor cores peak at {peak / 1e12:,.0f}. The timed calls skip work, or leave it "
+            f"where the timer cannot see it{count}.",
+        )
 
 
-def _sampler(subject: KernelUnderTest, trial: Trial, like: int = 0) -> Sampler:
-    sampler = (GpuSampler if subject.device == "cuda" else Sampler)(subject, trial)
+def _plain_sampler(tested: KernelUnderTest, trial: Trial, like: int = 0) -> Sampler:
+    sampler = (GpuSampler if tested.device == "cuda" else Sampler)(tested, trial)
     sampler.calibrate(like)
     return sampler
 
 
-def _control_sampler(subject: KernelUnderTest, trial: Trial, torch_varies: bool) -> Sampler | None:
-    """The control, on the same values: a GPU's speed depends on the bits that it multiplies."""
-    spec, shape = subject.spec, trial.shape
-    kernel = control_for(spec, shape, subject.device, torch_varies=torch_varies)
+def _control_sampler(tested: KernelUnderTest, trial: Trial, torch_varies: bool) -> Sampler | None:
+    def sampler(kernel: Kernel, same: Trial) -> Sampler:
+        control = KernelUnderTest(kernel, tested.device)
+        if tested.device != "cuda":
+            return _plain_sampler(control, same)
+        made = GpuSampler(control, same)
+        made.capture()
+        return made
 
-    def operands() -> tuple[Tensor, ...]:
-        if subject.kernel.inputs:
-            draws = subject.draws("control")
-            a, b = draws.normal(shape.m, shape.k), draws.normal(shape.k, shape.n)
-        elif spec.weights or (spec.scaling and kernel.spec.dtype != FP8):
-            a, b = matrices(spec, trial.operands)
-        else:
-            a, b = trial.operands[:2]
-        if kernel.spec.scaling:
-            one = torch.ones((), device=subject.device)
-            return cast(a, FP8), cast(b, FP8), one, one
-        return exact_operands(kernel.spec, a, b)
+    # Where torch varies, a control that a user wrote with it would vary too.
+    if (function := tested.kernel.control) and not torch_varies:
+        spec = replace(tested.spec, name=getattr(function, "__name__", "its own"))
+        try:
+            return sampler(Kernel(spec, function, options=tested.kernel.options), trial)
+        except KernelRaised as raised:
+            said = f"Its control raised {raised.__cause__!r:.300} {trial.note}."
+            raise Undecided("reference", said) from raised.__cause__
+    output = torch.empty(trial.shape.m, trial.shape.n, device="meta")
+    for kernel in controls_for(tested.spec, tested.device, torch_varies=torch_varies):
+        operands = _control_operands(tested, trial, kernel)
+        try:
+            return sampler(
+                kernel, Trial(trial.shape, operands, Expected(output, output), "its control")
+            )
+        except Unsupported:
+            continue
+        except KernelRaised as raised:  # ours, and not the kernel's
+            raise RuntimeError(f"the control {kernel.spec.name} failed") from raised.__cause__
+    return None
 
-    output = torch.empty(shape.m, shape.n, device="meta")
-    same = Trial(shape, operands(), trial.expected._replace(value=output), about="its control")
-    try:
-        return _sampler(KernelUnderTest(kernel, subject.device), same)
-    except Unsupported:
-        return None
+
+def _control_operands(tested: KernelUnderTest, trial: Trial, control: Kernel) -> Operands:
+    """The same values: a GPU's speed depends on the bits that it multiplies."""
+    stored, (m, n, k) = control.operation.format, trial.shape
+    if not tested.operation.uses_format:
+        draws = tested.draws("control")
+        return stored.quantised(draws.normal(m, k), draws.normal(k, n))
+    a, b = trial.operands["a"], trial.operands["b"]
+    if (a.dtype, b.dtype) == (stored.a.dtype, stored.b.dtype):
+        return stored.exact(a.double(), b.double())
+    return stored.quantised(*tested.format.matrices(trial.operands))
 
 
-def _alternate(
-    own: Sampler, control: Sampler | None, effort: int
-) -> tuple[list[float], list[float]]:
-    """Rounds of A B B A and B A A B, in which a drift of the clock falls on both alike."""
-    device = own.subject.device
-    pair = [own, control] if control else [own]
-    samples: list[float] = []
-    controls: list[float] = []
-    began = time.monotonic()
-    while len(samples) < _MOST_ROUNDS * effort:
-        order = [*pair, *reversed(pair)]
-        with own.calling(len(order)):
-            pending = [(sampler, sampler.start()) for sampler in order]
-            seconds = [(sampler, finish()) for sampler, finish in pending]
-        for sampler in pair:
-            # The faster of its two, since an interruption only ever adds time.
-            fastest = min(value for whose, value in seconds if whose is sampler)
-            (samples if sampler is own else controls).append(float(f"{fastest:.5g}"))
-        pair.reverse()
-        spent = (time.monotonic() - began) / (_SECONDS[device] * effort)
-        if len(samples) >= _FEWEST_ROUNDS * effort:
-            estimate = ratio_estimate(samples, controls) if control else median_estimate(samples)
-            if spent > 1 or estimate.spread < _STEADY[device]:
-                break
-        elif spent > _SLOW_KERNEL_FACTOR * (1 if device == "cpu" else 10):
-            break
-    return samples, controls
+def _alternate(samplers: list[Sampler], effort: int) -> Samples:
+    device = samplers[0].tested.device
+
+    def take(sides: list[int]) -> list[float]:
+        with samplers[0].calling(len(sides)):
+            pending = [samplers[side].start() for side in sides]
+            return [finish() for finish in pending]
+
+    def enough(samples: Samples, seconds: float) -> bool:
+        rounds, spent = len(samples[0]), seconds / (_SECONDS[device] * effort)
+        if rounds < _FEWEST_ROUNDS * effort:
+            return spent > _SLOW_KERNEL_FACTOR[device]
+        estimate = ratio_estimate(*samples) if samples[1] else median_estimate(samples[0])
+        return spent > 1 or estimate.spread < _STEADY[device] or rounds >= _MOST_ROUNDS * effort
+
+    return in_turns(range(len(samplers)), take, enough)
 
 
 def _launch_seconds(sampler: Sampler) -> float:
     """The host's time in one call, which a graph hides."""
     seconds = []
-    with phases.calling("having its launch timed", calls=_LAUNCHES_TIMED):
+    with sampler.tested.calling(sampler.trial, _LAUNCHES_TIMED, "having its launch timed"):
         for _ in range(_LAUNCHES_TIMED):
             began = time.perf_counter()
             sampler.call()
             seconds.append(time.perf_counter() - began)
-        sampler.subject.synchronise()
+        sampler.tested.synchronise()
     return float(f"{statistics.median(seconds):.4g}")

@@ -10,6 +10,6 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 
 def verdict_of(measurements: Sequence[Measurement]) -> Verdict:
     ran = [measurement for measurement in measurements if measurement.status != "skipped"]
-    if not ran:
-        return "inconclusive"
-    return "pass" if all(measurement.as_intended for measurement in ran) else "fail"
+    if not all(measurement.as_intended for measurement in ran):
+        return "fail"
+    return "pass" if ran and not any(m.undecided for m in measurements) else "inconclusive"

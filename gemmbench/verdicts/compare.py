@@ -37,8 +37,12 @@ class Row:
         return self.new.status == "skipped" and self.old.status != "skipped"
 
     @property
+    def undecided(self) -> bool:
+        return self.old.undecided or self.new.undecided
+
+    @property
     def in_doubt(self) -> bool:
-        return self.lost or "unclear" in (self.accuracy.change, self.speed.change)
+        return self.lost or self.undecided or "unclear" in (self.accuracy.change, self.speed.change)
 
     @property
     def counts(self) -> bool:
@@ -109,6 +113,8 @@ def verdict_of(rows: Sequence[Row]) -> tuple[Verdict, str]:
         return "regressed", f"{_cases(regressed)} got worse"
     if wrong := sum(row.accuracy.change == "unclear" for row in rows):
         return "inconclusive", f"{_cases(wrong)} wrong on the new stack, and not right on the old"
+    if undecided := sum(row.undecided for row in rows):
+        return "inconclusive", f"{_cases(undecided)} could not be judged"
     if lost := sum(row.lost for row in rows):
         return "inconclusive", f"{_cases(lost)} ran only on the old stack"
     if unclear := sum(row.in_doubt for row in rows):

@@ -3,30 +3,29 @@
 import contextlib
 import json
 import os
-import select
-import signal
-import subprocess
 import sys
-import tempfile
-import threading
-import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
+
+import msgspec
 
 from gemmbench.model.measurement import Outcome
-from gemmbench.model.spec import Spec
 from gemmbench.stacks.builds import COMPILE_LIMIT_SECONDS
 from gemmbench.stacks.stack import Stack
-from gemmbench.support import processes
 from gemmbench.support.errors import BrokenStack, UsageError
+from gemmbench.support.phases import Phase
+from gemmbench.worker.process import WorkerProcess
+from gemmbench.worker.protocol import Answer, Introduction, Request, Start, Target
 
 DEFAULT_TIMEOUT = 30.0
 # Start-up may compile, since a user's file can build an extension as it is imported.
 _LIMITS = {"start": COMPILE_LIMIT_SECONDS, "compile": COMPILE_LIMIT_SECONDS, "judge": 600}
 _DOING = {"start": "start-up", "compile": "compiling", "judge": "judging", "call": "a call"}
-_POLL_SECONDS = 0.5
+# Each of these is shown by many calls in one worker, and may not show again in the next.
+_RARE_FAULTS = ("race", "unsteady", "timed-output")
+_Reply = TypeVar("_Reply", bound=Outcome)
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,15 @@ class Options:
     kernels_file: Path | None = None
     timeout: float = DEFAULT_TIMEOUT
     seed: int = 0
+    quick: bool = False
 
 
 class _Lost(Exception):
     """The worker died or hung."""
+
+    def __init__(self, how: str, phase: Phase) -> None:
+        super().__init__(how)
+        self.phase = phase
 
 
 class Worker:
@@ -46,11 +50,11 @@ class Worker:
 
     def __init__(self, stack: Stack, options: Options) -> None:
         self._stack, self._options = stack, options
-        self._process: subprocess.Popen[bytes] | None = None
-        self._introduction: dict[str, Any] | None = None
-        self._launcher = threading.current_thread()
-        self._ready = False
-        self._tainted_by: str | None = None
+        self._process: WorkerProcess | None = None
+        self._introduction: Introduction | None = None
+        self._ready = self._tainted = self._killed_from_outside = False
+        self._served: list[str] = []  # the kernels that this process has run, the last one last
+        self._known_wrong: set[str] = set()  # the targets that failed alone
 
     def __enter__(self) -> "Worker":
         return self
@@ -59,16 +63,11 @@ class Worker:
         self.close()
 
     @property
-    def specs(self) -> list[Spec]:
-        return [Spec.from_json(spec) for spec in self._introduced()["specs"]]
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return dict(self._introduced()["versions"])
-
-    @property
-    def introduction(self) -> dict[str, Any]:
-        return self._introduced()
+    def introduction(self) -> Introduction:
+        if self._introduction is None:
+            self._wait_until_ready()
+        assert self._introduction is not None
+        return self._introduction
 
     @contextlib.contextmanager
     def on_one_core(self) -> Iterator[None]:
@@ -77,7 +76,7 @@ class Worker:
         if not (single and self._process and sys.platform == "linux"):
             yield
             return
-        process, allowed = self._process, os.sched_getaffinity(0)
+        process, allowed = self._process.popen, os.sched_getaffinity(0)
         # By our own process, so that two comparisons on one host seldom choose the same.
         with contextlib.suppress(OSError):
             os.sched_setaffinity(process.pid, [sorted(allowed)[os.getpid() % len(allowed)]])
@@ -92,143 +91,108 @@ class Worker:
         """Starts the process, without waiting for it to import torch."""
         if self._process is not None:
             return
-        self._files, self._launcher = contextlib.ExitStack(), threading.current_thread()
-        self._log = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        their_requests, self._requests = os.pipe()
-        self._replies, their_replies = os.pipe()
-        for descriptor in (self._requests, self._replies):
-            self._files.callback(os.close, descriptor)
-        self._unread, self._log_start = b"", 0
-        theirs = (their_requests, their_replies)
-        script = str(Path(__file__).with_name("bootstrap.py"))
-        try:
-            self._process = processes.start(
-                [self._stack.python, "-u", script, *map(str, theirs)],
-                pass_fds=theirs,
-                stdout=self._log,
-                stderr=subprocess.STDOUT,
-                env=self._stack.environment(self._options.device),
-            )
-        finally:
-            for descriptor in theirs:
-                os.close(descriptor)
-        file = self._options.kernels_file
-        self._send(
-            paths=self._stack.paths,
-            stand_ins={
-                str(tree.work_tree): str(tree.folder)
-                for tree in self._stack.trees
-                if tree.work_tree not in (None, tree.folder)
-            },
-            device=self._options.device,
-            kernels_file=file and str(file),
-            seed=self._options.seed,
-            load=self._stack.modules_to_load,
+        stack, options = self._stack, self._options
+        self._process = WorkerProcess(stack.python, stack.environment(options.device))
+        stand_ins = {
+            str(tree.work_tree): str(tree.folder)
+            for tree in stack.trees
+            if tree.work_tree not in (None, tree.folder)
+        }
+        file = str(options.kernels_file) if options.kernels_file else None
+        self._process.send(
+            Start(stack.paths, stand_ins, options.device, file, options.seed, stack.modules_to_load)
         )
 
-    def ask(self, action: str, kernel: str, **request: Any) -> dict[str, Any]:
-        """The reply: an Outcome's or a Measurement's fields. A crash or hang is a reply too."""
-        # A worker dies with the thread that started it, which is no fault of the next kernel's.
-        if self._tainted_by not in (None, kernel) or not self._launcher.is_alive():
+    def ask(self, target: Target, request: Request[_Reply], *, confirm: bool = True) -> _Reply:
+        """A crash or a hang is a reply too. A failure counts once it is seen alone."""
+        first, alone = self._ask_once(target, request)
+        if not (first.wrong and request.can_repeat) or first.fault == "build":
+            return first
+        doubtful = confirm and not alone and repr(target) not in self._known_wrong
+        reply = first
+        if doubtful or self._killed_from_outside:
             self.close()
-        self._wait_until_ready()
-        self._log_start = os.fstat(self._log.fileno()).st_size
-        self._send(action=action, kernel=kernel, **{"tile": None, **request})
-        try:
-            message = self._receive("judge")
-        except _Lost as lost:
-            outcome = Outcome("crashed", f"It {lost}", log=self._log_text())
-            self.close()
-            return asdict(outcome)
-        if message.get("broken"):
-            self.close()
-        elif message.get("tainted"):
-            self._tainted_by = kernel
-        reply: dict[str, Any] = message["reply"]
+            reply, _ = self._ask_once(target, request)
+        if not reply.wrong and first.fault in _RARE_FAULTS:
+            reply = first
+        if reply.wrong:
+            self._known_wrong.add(repr(target))
+        else:
+            reply.warnings.append(
+                f"It was right alone in a fresh worker, after this: {first.reason}"
+            )
         return reply
 
     def close(self) -> None:
         if self._process is not None:
-            processes.stop(self._process)
-            self._files.close()
-        self._process, self._ready, self._tainted_by = None, False, None
+            self._process.stop()
+        self._process, self._ready, self._tainted, self._served = None, False, False, []
 
-    def _introduced(self) -> dict[str, Any]:
-        if self._introduction is None:
-            self._wait_until_ready()
-        assert self._introduction is not None
-        return self._introduction
-
-    def _wait_until_ready(self) -> None:
-        if self._ready:
-            return
-        self.launch()
+    def _ask_once(self, target: Target, request: Request[_Reply]) -> tuple[_Reply, bool]:
+        """The reply, and whether its worker had run no other kernel."""
+        name, self._killed_from_outside = repr(target), False
+        # A worker dies with the thread that started it, which is no fault of the next kernel's.
+        orphaned = self._process is not None and not self._process.launcher.is_alive()
+        if orphaned or (self._tainted and self._served[-1] != name):
+            self.close()
+        process = self._wait_until_ready()
+        self._served = [*(other for other in self._served if other != name), name]
+        alone = len(self._served) == 1
+        process.send((target, request))
         try:
-            reply = self._receive("start")["reply"]
+            answer = self._receive(Phase("judge"))
         except _Lost as lost:
-            key = "usage_error" if self._options.kernels_file else "error"
-            what = f"{self._options.kernels_file} does not import: it" if key != "error" else "it"
-            reply = {key: f"{what} {lost}"}
-        if "origins" not in reply:
+            self._killed_from_outside = process.killed_from_outside
             self.close()
-            if "usage_error" in reply:
-                raise UsageError(reply["usage_error"])
-            raise BrokenStack(f"the worker does not start: {reply['error']}")
+            reply = request.reply("crashed", f"It {lost}", log=process.output)
+            reply.failed_shape, reply.failed_layouts = lost.phase.shape, lost.phase.layouts
+            return cast(_Reply, reply), alone
+        self._tainted |= answer.tainted
+        if answer.broken:
+            self.close()
+        return cast(_Reply, msgspec.convert(answer.reply, request.reply)), alone
+
+    def _wait_until_ready(self) -> WorkerProcess:
+        if not self._ready:
+            try:
+                self._introduction = self._start()
+            except (UsageError, BrokenStack):
+                self.close()
+                raise
+        assert self._process is not None
+        self._ready = True
+        return self._process
+
+    def _start(self, tries: int = 2) -> Introduction:
+        self.launch()
+        assert self._process is not None
         try:
-            self._stack.check_origins(reply["origins"])
-        except BrokenStack:
-            self.close()
-            raise
-        self._introduction, self._ready = reply, True
+            introduction = msgspec.convert(self._receive(Phase("start")).reply, Introduction)
+        except _Lost as lost:
+            if self._process.killed_from_outside and tries > 1:
+                self.close()
+                return self._start(tries - 1)
+            if file := self._options.kernels_file:
+                raise UsageError(f"{file} does not import: it {lost}") from None
+            introduction = Introduction(error=f"it {lost}")
+        if introduction.usage_error:
+            raise UsageError(introduction.usage_error)
+        if introduction.error:
+            raise BrokenStack(f"the worker does not start: {introduction.error}")
+        self._stack.check_origins(introduction.origins)
+        return introduction
 
-    def _send(self, **message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # reading the reply will find out why
-            os.write(self._requests, json.dumps(message).encode() + b"\n")
-
-    def _receive(self, first_phase: str) -> dict[str, Any]:
-        message: dict[str, Any] = {"phase": first_phase}
-        while "reply" not in message:
-            phase, note = message["phase"], message.get("note", "")
-            limit = _LIMITS.get(phase) or self._options.timeout * message["calls"]
-            line = self._read_line(time.monotonic() + limit)
+    def _receive(self, phase: Phase) -> Answer:
+        assert self._process is not None
+        while True:
+            limit = _LIMITS.get(phase.name) or self._options.timeout * phase.calls
+            line = self._process.read_line(limit)
             if line is None:
-                raise _Lost(
-                    f"timed out {note}".strip() + f": {_DOING[phase]} hung for {limit:g} s."
-                )
+                how = f"timed out {phase.note}".strip()
+                raise _Lost(f"{how}: {_DOING[phase.name]} hung for {limit:g} s.", phase)
             if not line:
-                raise _Lost(self._cause_of_death(note))
+                raise _Lost(self._process.cause_of_death(phase.note), phase)
             message = json.loads(line)
-        return message
-
-    def _read_line(self, deadline: float) -> bytes | None:
-        """A line, nothing if the worker has died, or None at the deadline."""
-        assert self._process is not None
-        while b"\n" not in self._unread:
-            wait = min(deadline - time.monotonic(), _POLL_SECONDS)
-            if select.select([self._replies], [], [], max(wait, 0))[0]:
-                if not (chunk := os.read(self._replies, 2**16)):
-                    return b""
-                self._unread += chunk
-            elif self._process.poll() is not None:  # a forked child may hold the pipe open
-                return b""
-            elif wait <= 0:
-                return None
-        line, self._unread = self._unread.split(b"\n", 1)
-        return line
-
-    def _cause_of_death(self, note: str) -> str:
-        assert self._process is not None
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=5)
-        code = self._process.returncode
-        if code is not None and code < 0:
-            how = f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        else:
-            how = f"exited with code {code}"
-        said = self._log_text().split("Fatal Python error")[0].strip().splitlines()
-        return f"{how} {note}".strip() + (f": {said[-1][:300]}" if said else ".")
-
-    def _log_text(self) -> str:
-        descriptor = self._log.fileno()
-        start = max(self._log_start, os.fstat(descriptor).st_size - 2**16)
-        return os.pread(descriptor, 2**16, start).decode(errors="replace")
+            if isinstance(message, dict):
+                return msgspec.convert(message, Answer)
+            phase = msgspec.convert(message, Phase)

@@ -2,136 +2,147 @@
 
 import contextlib
 import dataclasses
-import importlib
-import importlib.metadata
 import platform
-import re
-import traceback
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from gemmbench.backends import registry, tiles
-from gemmbench.backends.torch.flags import applied, precision_settings
-from gemmbench.judge import phases
+from gemmbench.judge import compiled
+from gemmbench.judge.configs import configs_of, configured
 from gemmbench.judge.export import export
-from gemmbench.judge.sequence import judge_case, probe_kernel
-from gemmbench.judge.under_test import Fault, KernelUnderTest, Shared
-from gemmbench.model.measurement import Case, Measurement, Outcome, Tile
+from gemmbench.judge.sequence import call_once, judge_case, probe_kernel, recording
+from gemmbench.judge.trials import Shared
+from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.model.faults import Fault
+from gemmbench.model.measurement import (
+    UNTIMED_FAULTS,
+    Case,
+    Measurement,
+    Observed,
+    Outcome,
+    untimed,
+)
 from gemmbench.model.problem import Problem
-from gemmbench.stacks.builds import BuildError
-from gemmbench.stacks.cutlass import cutlass_root, cutlass_version
-from gemmbench.support.errors import Unsupported
+from gemmbench.support import phases
 from gemmbench.timing import samplers
-from gemmbench.timing.timer import cold_compile_seconds, time_case
-from gemmbench.worker.prepared_case import Holder
-from gemmbench.worker.torch_settings import torch_settings
+from gemmbench.timing.compile_time import cold_compile_seconds
+from gemmbench.timing.timer import time_case
+from gemmbench.worker import files_read, protocol, torch_settings, usage
+from gemmbench.worker.failures import outcome_of
+from gemmbench.worker.prepared_case import PreparedCase
+from gemmbench.worker.protocol import Answer, Introduction, Request, Start, Target
 
-_MESSAGE_CHARACTERS = 500
 _SPARE_BYTES = 2**30  # of cached GPU memory, beyond which it is given back between cases
+# After one of these, memory may be spoilt or work may still be running.
+_TAINTING_FAULTS = ("out-of-bounds", "overwrite", "thread")
 
 
 class Handlers:
-    def __init__(self, device: str, kernels_file: str | None, seed: int, load: list[str]) -> None:
-        self._device, self._seed = device, seed
+    def __init__(self, start: Start) -> None:
+        self._device, self._seed = start.device, start.seed
         # Before the user's file, so that a library that cannot load is not blamed on it.
-        self._modules = {name: importlib.import_module(name) for name in {"numpy", "torch", *load}}
-        if device == "cuda" and not torch.cuda.is_available():
+        self._libraries = usage.load_libraries({"numpy", "torch", *start.load}, start.device)
+        if start.device == "cuda" and not torch.cuda.is_available():
             raise RuntimeError(f"torch {torch.__version__} sees no GPU")
-        self._kernels = (
-            registry.load_file(Path(kernels_file)) if kernels_file else registry.builtin()
-        )
+        file = start.kernels_file
+        self._kernels = registry.load_file(Path(file)) if file else registry.builtin()
+        self._switches = torch_settings.switches(start.device)
         self._shared = Shared()
-        self._holder = Holder()
-        self._last_shape = ""
+        self._held: PreparedCase | None = None
+        self._last_shape: object = None
 
-    def introduce(self) -> dict[str, Any]:
-        """The libraries that were really loaded, where from, and the kernels."""
-        versions = {name: str(module.__version__) for name, module in self._modules.items()}
-        origins = {name: module.__file__ for name, module in self._modules.items()}
+    def introduce(self) -> Introduction:
+        versions = {name: library.version for name, library in self._libraries.items()}
         versions["python"] = platform.python_version()
-        if root := cutlass_root():
-            versions["cutlass"], origins["cutlass"] = cutlass_version(root), str(root)
         if self._device == "cuda":
             versions["cuda"] = str(torch.version.cuda)
-            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-                versions.setdefault("triton", importlib.metadata.version("triton"))
-        specs = [dataclasses.asdict(kernel.spec) for kernel in self._kernels.values()]
-        return {"versions": versions, "origins": origins, "specs": specs, **torch_settings()}
+        return Introduction(
+            versions=versions,
+            origins={name: str(it.origin) for name, it in self._libraries.items() if it.origin},
+            specs=[kernel.spec for kernel in self._kernels.values()],
+            details=torch_settings.details(),
+            triton_pin=torch_settings.triton_pin(),
+        )
 
-    def answer(self, action: str, kernel: str, tile: Tile | None, **request: Any) -> Any:
-        if kernel not in self._kernels:
-            return dataclasses.asdict(Outcome("skipped", "there is no such kernel at this point"))
-        subject = KernelUnderTest(self._kernels[kernel], self._device, self._seed, self._shared)
-        actions: dict[str, Callable[..., Outcome]] = {
-            "measure": self._measure,
-            "probe": probe_kernel,
-            "judge": self._holder.judge,
-            "hold": self._holder.hold,
-            "sample": self._holder.sample,
-            "export": export,
-            "warm": self._warm,
-            "preload": self._preload,
-        }
-        phases.last_note = ""
+    def answer(self, target: Target, request: Request[Any]) -> Answer:
+        if target.kernel not in self._kernels:
+            return Answer(vars(Outcome("skipped", "there is no such kernel at this point")))
+        phases.reset()
         try:
-            if action != "sample":
-                self._holder.release()
-                self._release_memory(request.get("problem", "").partition("-")[0])
-            with tiles.trying(tile), _switches_restored():
-                outcome = actions[action](subject, **request)
-        except Unsupported as reason:
-            outcome = Outcome("skipped", str(reason))
-        except BuildError as error:
-            outcome = Outcome("crashed", str(error), "build", log=error.log)
-        except (Exception, SystemExit, KeyboardInterrupt) as error:
-            outcome = Outcome("crashed", _raised(error), log=traceback.format_exc())
-            outcome.fault = "build" if _could_not_build(error) else ""
-            if action == "probe" and isinstance(error, AssertionError | ValueError):
-                outcome.reason += " (If that is a limit, declare it: align=, contiguous=, shapes=.)"
-        return dataclasses.asdict(outcome)
+            with tiles.trying(target.tile):
+                reply = self._reply(target, request)
+        except (Exception, SystemExit) as error:
+            probing = isinstance(request, protocol.Probe)
+            reply = outcome_of(error, probing=probing, device_is_lost=self._device_is_lost())
+        if self._device_is_lost():
+            return Answer(dataclasses.asdict(reply), broken=True)
+        # Whatever a kernel leaves switched, such as TF32 or autocast, must not reach the next.
+        tainted = not isinstance(request, protocol.Sample) and (
+            reply.fault in _TAINTING_FAULTS
+            or bool(samplers.failed_captures)
+            or torch_settings.switches(self._device) != self._switches
+        )
+        return Answer(dataclasses.asdict(reply), tainted=tainted)
 
-    def health(self) -> dict[str, bool]:
+    def _reply(self, target: Target, request: Request[Any]) -> Outcome:
+        match request, self._held:
+            case protocol.Sample(), PreparedCase() as held:
+                return held.sample()
+            case protocol.JudgeTimedCalls(seconds), PreparedCase() as held:
+                return held.judge_timed_calls(seconds)
+        self._held = None
+        problem: Problem | None = getattr(request, "problem", None)
+        self._release_memory(problem and problem.shape)
+        compiled.begin((target, problem and problem.shape))
+        with configured(self._kernels[target.kernel], target.config) as kernel:
+            return self._do(
+                KernelUnderTest(kernel, self._device, self._seed, self._shared), request
+            )
+
+    def _do(self, tested: KernelUnderTest, request: Request[Any]) -> Outcome:
+        match request:
+            case protocol.Probe(timed, index_limit, quick):
+                outcome = probe_kernel(tested, index_limit, timed=timed, quick=quick)
+                at = list(timed) if tested.seen.declined_the_usual_shape else None
+                return protocol.Probed(**outcome.outcome, at=at, files=files_read.so_far())
+            case protocol.ListConfigs(shapes):
+                return protocol.Configs(configs=configs_of(tested, shapes))
+            case protocol.Judge(problem, thorough):
+                observed = Observed.of(Case(tested.spec, problem))
+                judge_case(tested, problem, observed, thorough=thorough)
+                return observed
+            case protocol.Measure():
+                return _measure(tested, request)
+            case protocol.CallOnce(problem, layouts):
+                measurement = Measurement.of(Case(tested.spec, problem))
+                call_once(tested.in_layouts(layouts), problem, measurement)
+                return measurement
+            case protocol.Hold():
+                self._held = PreparedCase(tested, request)
+                return self._held.describe()
+            case protocol.Export(problem, path, packed, wrong, shrink):
+                return export(tested, problem, path, packed, wrong, shrink)
+            case protocol.Warm(problem):
+                with contextlib.suppress(Fault):
+                    call_once(tested, problem, Measurement())
+                return Outcome()
+            case protocol.Preload() if tested.kernel.preload:
+                tested.kernel.preload()
+                return Outcome()
+        raise RuntimeError(f"{request} comes out of turn")
+
+    def _device_is_lost(self) -> bool:
         """After an illegal access, every later CUDA call in the process fails."""
         try:
             if self._device == "cuda":
                 torch.cuda.synchronize()
         except RuntimeError:
-            return {"broken": True}
-        return {"tainted": bool(samplers.failed_captures)}
+            return True
+        return False
 
-    def _measure(
-        self,
-        subject: KernelUnderTest,
-        problem: str,
-        thorough: bool,
-        torch_varies: bool,
-        effort: int,
-        time_compile: bool,
-    ) -> Measurement:
-        case = Case(subject.spec, Problem.parse(problem))
-        measurement = Measurement.of(case)
-        trial = judge_case(subject, case.problem, measurement, thorough=thorough)
-        if measurement.fault not in ("output-form", "overwrite", "out-of-bounds"):
-            time_case(subject, trial, measurement, torch_varies=torch_varies, effort=effort)
-            if time_compile:
-                measurement.compile_seconds = cold_compile_seconds(subject, trial)
-        return measurement
-
-    def _warm(self, subject: KernelUnderTest, problem: str) -> Outcome:
-        """Calls the kernel once, so that it compiles."""
-        with contextlib.suppress(Fault):
-            subject.run(subject.random_trial(Problem.parse(problem)))
-        return Outcome()
-
-    def _preload(self, subject: KernelUnderTest) -> Outcome:
-        assert subject.kernel.preload is not None
-        subject.kernel.preload()
-        return Outcome()
-
-    def _release_memory(self, shape: str) -> None:
+    def _release_memory(self, shape: object) -> None:
         """Each graph keeps a pool of its own, so without this, memory would grow with each case."""
         if self._device != "cuda" or samplers.failed_captures:
             return
@@ -145,35 +156,24 @@ class Handlers:
         self._last_shape = shape
 
 
-def _could_not_build(error: BaseException) -> bool:
-    """As against running and going wrong. A search steps round such a point."""
-    compiler = re.search("Compil|PTXAS|CalledProcess", type(error).__name__)
-    extension = "Error building extension" in str(error)
-    return isinstance(error, ImportError | SyntaxError) or bool(compiler) or extension
-
-
-def _raised(error: BaseException) -> str:
-    kind, lines = type(error).__name__, str(error).strip().splitlines() or ["no message"]
-    # Triton's compiler shows the source first, and the cause last.
-    message = lines[-1 if kind == "CompilationError" else 0][:_MESSAGE_CHARACTERS]
-    return f"It raised {kind} {phases.last_note}".strip() + f": {message}"
-
-
-@contextlib.contextmanager
-def _switches_restored() -> Iterator[None]:
-    """So that a kernel that turns TF32 on, and leaves it on, does not fail the next."""
-    switches = [
-        (owner, name, getattr(owner, name)) for owner, name, _ in precision_settings(tf32=False)
-    ]
-    try:
-        overall = torch.get_float32_matmul_precision()
-    except RuntimeError:  # the user's file mixed the old and new switches
-        overall = None
-    dtype = torch.get_default_dtype()
-    with applied(switches):
-        try:
-            yield
-        finally:
-            torch.set_default_dtype(dtype)
-            if overall:
-                torch.set_float32_matmul_precision(overall)
+def _measure(tested: KernelUnderTest, request: protocol.Measure) -> Measurement:
+    measurement = Measurement.of(Case(tested.spec, request.problem))
+    trial = judge_case(tested, request.problem, measurement, thorough=request.thorough)
+    if trial is None and not measurement.wrong:
+        measurement.warnings.append(f"There is no room to time it at {request.problem.shape}.")
+    if trial is None or not request.effort or measurement.fault in UNTIMED_FAULTS:
+        return measurement
+    tested.seen.blamed = trial, {}
+    # The case's own fault is the plainer one.
+    with recording(tested, timed := Outcome()):
+        time_case(
+            tested, trial, measurement, torch_varies=request.torch_varies, effort=request.effort
+        )
+    if timed.wrong:
+        timed.warnings = measurement.warnings
+        return untimed(
+            measurement if measurement.wrong else dataclasses.replace(measurement, **timed.outcome)
+        )
+    if request.time_compile:
+        measurement.compile_seconds = cold_compile_seconds(tested, trial)
+    return measurement

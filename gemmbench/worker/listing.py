@@ -20,7 +20,7 @@ def list_specs(
     for make in (Stack, *other_stacks):
         try:
             with Worker(make(), Options(choose_device(None), kernels_file)) as worker:
-                return worker.specs
+                return worker.introduction.specs
         except (UsageError, Unavailable, BrokenStack) as error:
             errors.append(error)
     # Where no commit built, that is why the file finds nothing to import.

@@ -18,6 +18,7 @@ from gemmbench.support import processes
 from gemmbench.support.errors import Unsupported
 from gemmbench.support.progress import Progress
 from gemmbench.timing.controls import build_plain_cuda
+from gemmbench.worker import protocol
 from gemmbench.worker.client import Options, Worker
 
 _Job = TypeVar("_Job")
@@ -89,8 +90,9 @@ def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object
 
     def call(worker: Worker, group: list[Case]) -> None:
         for case in group:
-            reply = worker.ask("warm", case.spec.name, tile=case.tile, problem=str(case.problem))
-            if reply["status"] == "crashed":
+            if worker.ask(
+                protocol.Target(case.spec.name, case.tile), protocol.Warm(case.problem)
+            ).wrong:
                 return  # measuring will report it
         cache_dir("warmed", marker(group)).touch()
 

@@ -2,22 +2,35 @@
 
 import contextlib
 import datetime
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from gemmbench.backends import registry
-from gemmbench.model.measurement import Case, Exported, Measurement, Observed, Outcome, with_probes
+from gemmbench.model.config import Config
+from gemmbench.model.measurement import (
+    UNTIMED_FAULTS,
+    Case,
+    Exported,
+    Measurement,
+    Observed,
+    Outcome,
+    with_probes,
+)
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import Stack
 from gemmbench.support import processes
 from gemmbench.support.progress import Progress
-from gemmbench.worker import precompile
+from gemmbench.worker import precompile, protocol
 from gemmbench.worker.client import Options, Worker
+from gemmbench.worker.passed_probes import PassedProbes
+from gemmbench.worker.protocol import Introduction, Request, Target
 
+_Reply = TypeVar("_Reply", bound=Outcome)
 _M = TypeVar("_M", bound=Measurement)
+Probes = Mapping[str, Outcome]  # by kernel
 
 
 class Runner:
@@ -55,135 +68,190 @@ class Runner:
         return self._worker.on_one_core()
 
     @property
-    def introduction(self) -> dict[str, Any]:
+    def introduction(self) -> Introduction:
         return self._worker.introduction
 
     @property
     def specs(self) -> list[Spec]:
         if self.options.kernels_file:
-            return self._worker.specs
+            return self.introduction.specs
         return [kernel.spec for kernel in registry.builtin().values()]
 
     @property
     def loaded(self) -> dict[str, Any]:
         """The whole stack, as the worker found it."""
-        return self.stack.record(self.options.device, self._worker.versions)
+        return self.stack.record(self.options.device, self.introduction.versions)
+
+    def probe_and_measure(
+        self,
+        cases: Sequence[Case],
+        *,
+        title: str = "Measuring",
+        time_compiles: Container[tuple[str, str, str]] = (),
+        index_limit: int | None = None,
+        recall: bool = False,
+    ) -> list[Measurement]:
+        """The whole judge, and then the timer. One measurement for each case, in order."""
+        self.compile(cases)
+        probes = self.probe_cases(cases, index_limit, recall=recall)
+        measured = self.measure(cases, title=title, probes=probes, time_compiles=time_compiles)
+        return [self._with_probes(measurement, probes) for measurement in measured]
 
     def measure(
         self,
         cases: Sequence[Case],
         *,
         title: str = "Measuring",
-        thorough: bool = False,
+        probes: Probes | None = None,
         time_compiles: Container[tuple[str, str, str]] = (),
         effort: int = 1,
     ) -> list[Measurement]:
-        """One measurement for each case, in the order given."""
-        request = {"thorough": thorough, "torch_varies": self.stack.torch_varies, "effort": effort}
-        slow = [case for case in cases if self._starts_slowly(case)]
-        # Neighbours share inputs and references.
-        order = sorted(
-            enumerate(cases), key=lambda c: (c[1] in slow, c[1].problem, c[1].spec.operand_format)
-        )
+        """One measurement for each case, in the order given. Without `probes`, judged lightly."""
+
+        def measured(worker: Worker, case: Case) -> Measurement:
+            probed = (probes or {}).get(case.spec.name, Outcome())
+            request = protocol.Measure(
+                case.problem,
+                thorough=probes is not None and not self.options.quick,
+                torch_varies=self.stack.torch_varies,
+                effort=0 if probed.fault in UNTIMED_FAULTS else effort,
+                time_compile=case.key in time_compiles,
+            )
+            return replace(self._measurement(worker, case, request, probed), stack=stack)
+
+        def place(index: int) -> tuple[object, ...]:
+            """Neighbours share inputs and references."""
+            case = cases[index]
+            return self._starts_slowly(case), case.problem, case.spec.operand_format
+
         measurements = {}
         # Kernels with a slow set-up do it in a second worker, while the first times the others.
         with Worker(self.stack, self.options) as second, processes.thread_pool(1) as pool:
-            if slow:
+            if slow := next(filter(self._starts_slowly, cases), None):
                 second.launch()
-                preloading = pool.submit(second.ask, "preload", slow[0].spec.name)
+                preloading = pool.submit(second.ask, Target(slow.spec.name), protocol.Preload())
             self.compile(cases)
             stack = self.loaded
             with Progress(title, len(cases)) as progress:
-                for index, case in order:
-                    if case in slow:
+                for index in sorted(range(len(cases)), key=place):
+                    case, worker = cases[index], self._worker
+                    if self._starts_slowly(case):
                         preloading.result()
-                    worker = second if case in slow else self._worker
-                    reply = self._ask(
-                        worker, "measure", case, time_compile=case.key in time_compiles, **request
-                    )
-                    measurements[index] = _completed(Measurement, case, reply, stack)
+                        worker = second
+                    measurements[index] = measured(worker, case)
                     progress.step(case.name)
         return [measurements[index] for index in range(len(cases))]
 
-    def judge(self, case: Case, probes: Outcome) -> Observed:
+    def judge(self, case: Case, probes: Probes, config: Config | None = None) -> Observed:
         """`check`'s judge on one case, untimed. What the case itself shows comes before a probe."""
-        if probes.status == "crashed" and not case.spec.why_not(
-            case.problem.shape, self.options.device
-        ):
-            return Observed.of(case, probes)  # each crash costs a worker, and each hang a timeout
-        observed = _completed(Observed, case, self.ask("judge", case), {})
-        if observed.status != "pass":
-            return observed
-        return replace(with_probes(observed, probes), by_probe=probes.wrong)
+        request = protocol.Judge(case.problem, thorough=not self.options.quick)
+        probed = probes.get(case.spec.name, Outcome())
+        observed = self._measurement(self._worker, case, request, probed, config)
+        return observed if observed.status == "fail" else self._with_probes(observed, probes)
 
     def probe_cases(
-        self, cases: Sequence[Case], index_limit: int | None = None
-    ) -> dict[str, Outcome]:
-        runnable = [
-            c.spec for c in cases if not c.spec.why_not(c.problem.shape, self.options.device)
-        ]
-        # One that is wrong on purpose would only fail them.
-        return self.probe([s for s in dict.fromkeys(runnable) if not s.expected_wrong], index_limit)
+        self,
+        cases: Sequence[Case],
+        index_limit: int | None = None,
+        *,
+        recall: bool = True,
+        config: Config | None = None,
+    ) -> Probes:
+        """Each kernel's outcome on the probes. With `recall`, an earlier pass stands."""
+        by_kernel: dict[str, list[Case]] = {}
+        for case in cases:
+            # One that is wrong on purpose would only fail them.
+            if not (self._why_not(case) or case.spec.expected_wrong):
+                by_kernel.setdefault(case.spec.name, []).append(case)
+        passed = PassedProbes(self.stack, self.options.device, self.loaded, self.options)
+        questions, outcomes = {}, {}
+        for name, own in by_kernel.items():
+            shapes = tuple(dict.fromkeys(case.problem.shape for case in own))
+            request = protocol.Probe(shapes, index_limit, self.options.quick)
+            questions[name] = own[0], request, (own[0].spec, own[0].tile, config, index_limit)
+            if recall and (outcome := passed.recall(questions[name][2], shapes)):
+                outcomes[name] = outcome
+
+        def ask(worker: Worker, name: str) -> None:
+            case, request, question = questions[name]
+            probed = self._ask(worker, case, request, config)
+            passed.remember(question, probed)
+            outcomes[name] = Outcome(**probed.outcome)
+
+        names = [name for name in questions if name not in outcomes]
+        # Users' kernels may share files or state, and the largest probe needs the whole device.
+        if self._spares:
+            precompile.in_workers("Probing", names, ask, [self._worker, *self._spares])
+        elif (
+            self._arch and not index_limit and precompile.worker_count(len(names), self.options) > 1
+        ):
+            with precompile.workers_for(len(names), self.stack, self.options) as workers:
+                precompile.in_workers("Probing", names, ask, workers)
+        else:
+            with Progress("Probing", len(names)) as progress:
+                for name in names:
+                    ask(self._worker, name)
+                    progress.step(name)
+        return outcomes
 
     def warm(self, case: Case) -> Outcome:
         """Calls the kernel once, so that it compiles."""
-        return Outcome(**self.ask("warm", case))
+        return self.ask(case, protocol.Warm(case.problem))
 
     def export(
         self, case: Case, path: Path, *, packed: bool, wrong: bool, shrink: bool
     ) -> Exported:
         """Saves inputs for a reproducer: if the kernel is `wrong`, the first that show it."""
-        reply = self.ask("export", case, path=str(path), packed=packed, wrong=wrong, shrink=shrink)
-        return Exported(**reply)
+        return self.ask(case, protocol.Export(case.problem, str(path), packed, wrong, shrink))
 
-    def ask(self, action: str, case: Case, **request: Any) -> dict[str, Any]:
-        return self._ask(self._worker, action, case, **request)
-
-    def probe(self, specs: Sequence[Spec], index_limit: int | None) -> dict[str, Outcome]:
-        """Each kernel's outcome on the probes that do not depend on the timed shapes."""
-        outcomes = {}
-
-        def ask(worker: Worker, spec: Spec) -> None:
-            outcomes[spec.name] = Outcome(**worker.ask("probe", spec.name, index_limit=index_limit))
-
-        # Users' kernels may share files or state, and the largest probe needs the whole device.
-        if self._spares:
-            precompile.in_workers("Probing", specs, ask, [self._worker, *self._spares])
-        elif (
-            self._arch and not index_limit and precompile.worker_count(len(specs), self.options) > 1
-        ):
-            with precompile.workers_for(len(specs), self.stack, self.options) as workers:
-                precompile.in_workers("Probing", specs, ask, workers)
-        else:
-            with Progress("Probing", len(specs)) as progress:
-                for spec in specs:
-                    ask(self._worker, spec)
-                    progress.step(spec.name)
-        return outcomes
+    def ask(self, case: Case, request: Request[_Reply]) -> _Reply:
+        return self._ask(self._worker, case, request)
 
     def compile(self, cases: Sequence[Case]) -> None:
         if self._arch:
-            runnable = [c for c in cases if not c.spec.why_not(c.problem.shape, "cuda")]
+            runnable = [case for case in cases if not self._why_not(case)]
             precompile.build_all(precompile.builds_for(runnable, self.stack, self._arch))
             precompile.warm(runnable, self.stack, self.options, self.loaded)
 
+    def _with_probes(self, measurement: _M, probes: Probes) -> _M:
+        probed = probes.get(measurement.kernel, Outcome())
+        return with_probes(measurement, probed, quick=self.options.quick)
+
+    def _measurement(
+        self,
+        worker: Worker,
+        case: Case,
+        request: Request[_M],
+        probed: Outcome,
+        config: Config | None = None,
+    ) -> _M:
+        # Each crash costs a worker, and each hang a timeout, so one is enough for a kernel.
+        if probed.status == "crashed" and not self._why_not(case):
+            reply = cast(_M, request.reply(**probed.outcome))
+        else:
+            reply = self._ask(worker, case, request, config, confirm=not probed.wrong)
+        now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
+        return replace(reply.as_of(case), measured_at=now)
+
+    def _ask(
+        self,
+        worker: Worker,
+        case: Case,
+        request: Request[_Reply],
+        config: Config | None = None,
+        *,
+        confirm: bool = True,
+    ) -> _Reply:
+        if reason := self._why_not(case):
+            return cast(_Reply, request.reply("skipped", reason))
+        builds = self._arch and not isinstance(request, protocol.Sample)
+        if builds and (failure := precompile.build_failure(case, self.stack, self._arch or 0)):
+            return cast(_Reply, request.reply(**failure.outcome))
+        target = Target(case.spec.name, case.tile, config)
+        return worker.ask(target, request, confirm=confirm and not case.spec.expected_wrong)
+
+    def _why_not(self, case: Case) -> str | None:
+        return case.spec.why_not(case.problem.shape, self.options.device)
+
     def _starts_slowly(self, case: Case) -> bool:
         return bool(self._arch and registry.builtin()[case.spec.name].preload)
-
-    def _ask(self, worker: Worker, action: str, case: Case, **request: Any) -> dict[str, Any]:
-        if reason := case.spec.why_not(case.problem.shape, self.options.device):
-            return vars(Outcome("skipped", reason))
-        if (
-            self._arch
-            and action != "sample"
-            and (failure := precompile.build_failure(case, self.stack, self._arch))
-        ):
-            return vars(failure)
-        problem = {} if action == "sample" else {"problem": str(case.problem)}
-        return worker.ask(action, case.spec.name, tile=case.tile, **problem, **request)
-
-
-def _completed(kind: type[_M], case: Case, reply: dict[str, Any], stack: dict[str, Any]) -> _M:
-    now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
-    ours = {"fingerprint": case.spec.fingerprint, "stack": stack, "measured_at": now}
-    return kind.from_json(vars(kind.of(case)) | reply | ours)

@@ -1,51 +1,56 @@
-"""A worker's loop: one JSON request a line in, and phases and a reply out."""
+"""A worker's loop: a request in, and its phases and an answer out."""
 
+import dataclasses
 import faulthandler
 import gc
 import json
 import os
+import pickle
 import sys
 import traceback
-from typing import Any
 
 from gemmbench.backends import registry
-from gemmbench.judge import phases
 from gemmbench.stacks import sources
+from gemmbench.support import phases, processes
 from gemmbench.support.errors import UsageError
-from gemmbench.support.processes import die_with_parent
+from gemmbench.worker import files_read
+from gemmbench.worker.protocol import Answer, Introduction, Start
 
 
 def serve(requests_descriptor: int, replies_descriptor: int) -> None:
-    die_with_parent()
+    processes.die_with_parent()
+    processes.take_descendants_along()
     faulthandler.enable()
     # A kernel's own children must not hold the pipes open after a crash.
     os.set_inheritable(requests_descriptor, False)
     os.set_inheritable(replies_descriptor, False)
-    requests, replies = os.fdopen(requests_descriptor), os.fdopen(replies_descriptor, "w")
+    requests, replies = os.fdopen(requests_descriptor, "rb"), os.fdopen(replies_descriptor, "w")
 
-    def send(message: dict[str, Any]) -> None:
-        replies.write(json.dumps(message) + "\n")
+    def send(message: phases.Phase | Answer) -> None:
+        """A phase is a JSON list, and an answer an object."""
+        replies.write(json.dumps(vars(message) if isinstance(message, Answer) else message) + "\n")
         replies.flush()
 
-    settings = json.loads(requests.readline())
-    sys.path[:0] = paths = settings.pop("paths")
-    sources.begin(settings.pop("stand_ins"))
+    start: Start = pickle.load(requests)
+    sys.path[:0] = start.paths
+    sources.begin(start.stand_ins)
     try:
         from gemmbench.worker.handlers import Handlers
 
-        if not settings["kernels_file"]:
-            registry.adopt_builtin_kernels(paths)
-        bench = Handlers(**settings)
-        send({"reply": bench.introduce()})
+        files_read.begin()
+        if not start.kernels_file:
+            registry.adopt_builtin_kernels(start.paths)
+        handlers = Handlers(start)
+        introduction = handlers.introduce()
     except UsageError as error:
-        send({"reply": {"usage_error": str(error)}})
-        return
+        introduction = Introduction(usage_error=str(error))
     except Exception as error:
         traceback.print_exc()
-        send({"reply": {"error": f"{type(error).__name__}: {error}"}})
-        return
+        introduction = Introduction(error=f"{type(error).__name__}: {error}")
+    files_read.so_far()  # as they were when loaded, in case one is edited later
+    send(Answer(dataclasses.asdict(introduction)))
     gc.freeze()  # or each full collection would walk all of torch, in the middle of a sample
     phases.report_to(send)
-    for line in requests:
-        send({"reply": bench.answer(**json.loads(line)), **bench.health()})
+    while introduction.versions and requests.peek(1):
+        send(handlers.answer(*pickle.load(requests)))
     os._exit(0)  # without waiting for threads that a kernel left running

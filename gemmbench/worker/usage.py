@@ -31,7 +31,7 @@ class Usage:
     def libraries(self, launches: list[dict[str, Any]], paths: list[str]) -> list[str]:
         """`paths` are the stack's own folders, of which those in use are named too."""
         names = [launch["name"] for launch in launches]
-        call = replace(self.trace, binaries=_loaded_binaries(), launches=names)
+        call = replace(self.trace, binaries=loaded_binaries(), launches=names)
         used = {line.name for line in lines.every() if line.touched_by(call)}
         # A constant is read on import and leaves no trace in a call, so here loading counts.
         modules = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
@@ -83,7 +83,7 @@ def _choice_of(autotuner: Any) -> dict[str, str]:
     return {name: str(config)} if (config := getattr(autotuner, "best_config", None)) else {}
 
 
-def _loaded_binaries() -> set[Path]:
+def loaded_binaries() -> set[Path]:
     with contextlib.suppress(OSError):
         rows = (row.split(maxsplit=5) for row in Path("/proc/self/maps").read_text().splitlines())
         return {Path(row[5]) for row in rows if len(row) == 6 and "x" in row[1] and "/" in row[5]}

@@ -1,18 +1,29 @@
 """`gemmbench check`: is each kernel as accurate as it claims, on this stack?"""
 
 import os
+from dataclasses import replace
 
-from gemmbench.model.measurement import Case, Measurement, Outcome, with_probes
+from gemmbench.judge.sanitizer import with_sanitizer
+from gemmbench.model.layout import Layout
+from gemmbench.model.measurement import Measurement
 from gemmbench.report.check import CheckResult
 from gemmbench.stacks.stack import PRECISION_VARIABLES
 from gemmbench.support.progress import say
-from gemmbench.worker.runner import Runner
+from gemmbench.worker import protocol
+from gemmbench.workflows.all_configs import judge_configs, with_configs
 from gemmbench.workflows.request import Request
 
 _INDEX_LIMIT = 2**31  # past this many elements, a 32-bit index wraps
+_SANITIZER_SECONDS = 600  # for a call, which it can slow a hundredfold
 
 
-def check(request: Request, *, huge: bool) -> CheckResult:
+def check(
+    request: Request,
+    *,
+    huge: bool = False,
+    all_configs: bool = False,
+    once: dict[str, Layout] | None = None,
+) -> CheckResult:
     warnings = [
         f"{name}={os.environ[name]} is set, and changes precision silently: {effect}."
         for name, effect in PRECISION_VARIABLES.items()
@@ -22,23 +33,22 @@ def check(request: Request, *, huge: bool) -> CheckResult:
         say(f"Warning: {warning}")
     with request.runner() as runner:
         cases = request.cases(runner.specs)
-        measurements = _judge(runner, cases, request.chosen_device, _INDEX_LIMIT if huge else None)
-        return CheckResult(runner.loaded, warnings, measurements)
+        if once is not None:
+            runner.compile(cases)
+            called = [runner.ask(c, protocol.CallOnce(c.problem, once)).as_of(c) for c in cases]
+            return CheckResult(runner.loaded, warnings, called, {})
+        measurements = runner.probe_and_measure(cases, index_limit=_INDEX_LIMIT if huge else None)
+        if request.chosen_device == "cuda":
+            measurements = [_with_sanitizer(m, request) for m in measurements]
+        configs = judge_configs(runner, cases) if all_configs else {}
+        measurements = [with_configs(m, configs.get(m.kernel, [])) for m in measurements]
+        return CheckResult(runner.loaded, warnings, measurements, configs)
 
 
-def _judge(
-    runner: Runner, cases: list[Case], device: str, index_limit: int | None
-) -> list[Measurement]:
-    runnable = [case for case in cases if not case.spec.why_not(case.problem.shape, device)]
-    runner.compile(runnable)
-    probes = runner.probe_cases(cases, index_limit)
-    # Each crash costs a new worker, and each hang a timeout, so one is enough for a kernel.
-    crashed = {name: outcome for name, outcome in probes.items() if outcome.status == "crashed"}
-    lost = {case: crashed[case.spec.name] for case in runnable if case.spec.name in crashed}
-    measured = iter(runner.measure([case for case in cases if case not in lost], thorough=True))
-    return [
-        Measurement.of(case, lost[case])
-        if case in lost
-        else with_probes(next(measured), probes.get(case.spec.name, Outcome()))
-        for case in cases
-    ]
+def _with_sanitizer(m: Measurement, request: Request) -> Measurement:
+    command = ["gemmbench", "check"]
+    command += ["--kernels", str(request.kernels_file)] if request.kernels_file else []
+    command += [f"--point={point}" for point in request.points]
+    command += [f"-k={m.kernel}/", "--shapes", m.failed_shape or str(m.shape)]
+    command += [f"--timeout={_SANITIZER_SECONDS}", f"--once={m.failed_layouts}".rstrip("=")]
+    return replace(m, reason=with_sanitizer(m, command))

@@ -35,7 +35,7 @@ def options_for(context: Context, *stacks: Stack) -> Options:
     request, libraries = context.request, set[str]().union(*(s.libraries for s in stacks))
     device = choose_device(request.device, libraries.pop() if len(libraries) == 1 else None)
     require_device(device)
-    return Options(device, request.kernels_file, request.timeout, request.seed)
+    return Options(device, request.kernels_file, request.timeout, request.seed, request.quick)
 
 
 def compare_stacks(
@@ -72,7 +72,8 @@ def _loaded(*sides: tuple[str, Runner]) -> list[Loaded]:
     loaded, failures = [], {}
     for index, (name, runner) in enumerate(sides):
         try:
-            loaded.append(Loaded(name, runner.stack, runner.loaded, runner.introduction))
+            said = runner.introduction
+            loaded.append(Loaded(name, runner.stack, runner.loaded, said.details, said.triton_pin))
         except UsageError as error:
             failures[index] = f"On {name}, {error}"
         except BrokenStack as error:

@@ -10,10 +10,14 @@ from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.cutlass import cutlass_root, cutlass_version
 from gemmbench.stacks.machine import cpu_name, find_gpu
-from gemmbench.stacks.stack import PRECISION_VARIABLES, Stack, installed_version
+from gemmbench.stacks.stack import (
+    PRECISION_VARIABLES,
+    Stack,
+    installed_version,
+    why_torch_will_not_do,
+)
 from gemmbench.support.errors import BrokenStack
 from gemmbench.worker.client import Options, Worker
-from gemmbench.workflows.request import why_torch_will_not_do
 
 _OLDEST_ARCH, _HOPPER = 80, 90
 
@@ -82,7 +86,7 @@ def _torch() -> list[Part]:
 
 def _loaded(device: str) -> dict[str, str]:
     with Worker(Stack(), Options(device)) as worker:
-        return worker.versions
+        return worker.introduction.versions
 
 
 def _tools() -> list[Part]:

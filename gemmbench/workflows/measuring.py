@@ -34,8 +34,11 @@ def measure_point(project: Project, point: Point, cases: Sequence[Case]) -> list
         if len(chosen) == 1:  # for which there is no progress to show
             say(f"Measuring {point}")
         timed = _compiles_to_time(project, point.line, tracked)
-        with Runner(stack, Options(device, suite.kernels_file, project.request.timeout)) as runner:
-            measurements += runner.measure(chosen, title=str(point), time_compiles=timed)
+        options = Options(
+            device, suite.kernels_file, project.request.timeout, quick=project.request.quick
+        )
+        with Runner(stack, options) as runner:
+            measurements += runner.probe_and_measure(chosen, title=str(point), time_compiles=timed)
     return measurements
 
 

@@ -1,21 +1,23 @@
 """Two stacks side by side: both judged on the same inputs, and timed in turns."""
 
 import contextlib
-import time
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from gemmbench.model.measurement import Case, Observed, Outcome
+from gemmbench.model.measurement import Case, Observed, Outcome, untimed
 from gemmbench.support import processes
 from gemmbench.support.progress import Progress
 from gemmbench.timing import gpu_contention
+from gemmbench.timing.rounds import Samples, in_turns
 from gemmbench.verdicts import speed
 from gemmbench.verdicts.speed import Run, SpeedThreshold
-from gemmbench.worker import precompile
-from gemmbench.worker.runner import Runner
+from gemmbench.worker import precompile, protocol
+from gemmbench.worker.runner import Probes, Runner
 
 _T = TypeVar("_T")
+_Reply = TypeVar("_Reply", bound=Outcome)
 _SECONDS = {"cuda": 0.5, "cpu": 1.5}  # spent on a case that stays undecided, in one run
 _SLOW_KERNEL_FACTOR = 10  # past this many times those seconds, even the fewest rounds are cut short
 
@@ -34,6 +36,11 @@ class PairedRun:
         return self.old.as_intended and self.new.as_intended
 
 
+class _SideFailed(Exception):
+    def __init__(self, side: int, outcome: Outcome) -> None:
+        self.side, self.outcome = side, outcome
+
+
 class PairedWorkers:
     def __init__(self, old: Runner, new: Runner) -> None:
         self._sides, self._options = (old, new), old.options
@@ -46,41 +53,42 @@ class PairedWorkers:
                 side.start_spares(min(room, len({case.spec for case in cases})) - 1)
         for side in self._sides:
             side.compile(cases)
-        bouts = []
+        pairs = []
         with self._together() as both:
             probes = both(lambda side: side.probe_cases(cases))
             with Progress("Judging", len(cases)) as progress:
                 # Neighbours share inputs and references.
                 for case in sorted(cases, key=lambda c: (c.problem, c.spec.operand_format)):
-                    bouts.append(PairedRun(case, *self._judge(both, case, probes)))
+                    pairs.append(PairedRun(case, *self._judge(both, case, probes)))
                     progress.step(case.name)
-        return bouts
+        return pairs
 
-    def time(self, bouts: Sequence[PairedRun], standard: SpeedThreshold) -> None:
+    def time(self, pairs: Sequence[PairedRun], limit: SpeedThreshold) -> None:
         """Each case once, and then those that stay open again and again, in fresh workers."""
         crowded = self._other_users()
         for number in range(speed.MOST_RUNS):
-            timeable = (bout for bout in bouts if bout.can_be_timed)
-            waiting = [b for b in timeable if not b.runs or speed.is_open(b.runs, standard)]
+            timeable = (pair for pair in pairs if pair.can_be_timed)
+            waiting = [
+                pair for pair in timeable if not pair.runs or speed.is_open(pair.runs, limit)
+            ]
             for side in self._sides if waiting and number else ():
                 side.restart()
-            with Progress(
-                "Again, in fresh workers" if number else "Timing", len(waiting)
-            ) as progress:
-                for bout in waiting:
-                    self._time(bout, standard)
-                    progress.step(bout.case.name)
+            title = "Again, in fresh workers" if number else "Timing"
+            with Progress(title, len(waiting)) as progress:
+                for pair in waiting:
+                    self._time(pair, limit)
+                    progress.step(pair.case.name)
         if crowded := crowded or self._other_users():
-            for bout in bouts:
-                bout.runs = [run._replace(crowded=crowded) for run in bout.runs]
+            for pair in pairs:
+                pair.runs = [run._replace(crowded=crowded) for run in pair.runs]
 
-    def time_once(self, case: Case, standard: SpeedThreshold) -> PairedRun:
-        """One run and no judging, for a step of a search."""
-        bout = PairedRun(case, Observed.of(case), Observed.of(case))
+    def time_once(self, case: Case, limit: SpeedThreshold) -> PairedRun:
+        """One run and no probes, for a step of a search."""
+        pair = PairedRun(case, Observed.of(case), Observed.of(case))
         for side in self._sides:
             side.compile([case])
-        self._time(bout, standard)
-        return bout
+        self._time(pair, limit)
+        return pair
 
     @contextlib.contextmanager
     def _together(self) -> Iterator[Callable[..., Any]]:
@@ -98,63 +106,63 @@ class PairedWorkers:
             yield both
 
     def _judge(
-        self, both: Callable[..., Any], case: Case, probes: Sequence[dict[str, Outcome]]
+        self, both: Callable[..., Any], case: Case, probes: Sequence[Probes]
     ) -> tuple[Observed, Observed]:
-        def judge(side: Runner) -> Observed:
-            return side.judge(case, probes[self._sides.index(side)].get(case.spec.name, Outcome()))
-
-        return both(judge)  # type: ignore[no-any-return]
+        old, new = both(lambda side: side.judge(case, probes[self._sides.index(side)]))
+        return old, new
 
     def _other_users(self) -> str:
         return gpu_contention.other_users() if self._on_gpu else ""
 
-    def _time(self, bout: PairedRun, standard: SpeedThreshold) -> None:
-        # Whichever side allocates first gets other memory, so they swap from run to run.
-        order = [1, 0] if len(bout.runs) % 2 else [0, 1]
-        if not self._hold(bout, order):
+    def _time(self, pair: PairedRun, limit: SpeedThreshold, tries: int = 2) -> None:
+        """A side that fails is tried again in a fresh worker, and then that is its outcome."""
+        try:
+            samples = self._samples(pair, limit)
+        except _SideFailed as failed:
+            if tries > 1 and failed.outcome.wrong:
+                self._sides[failed.side].restart()
+                self._time(pair, limit, tries - 1)
+            else:
+                name = ("old", "new")[failed.side]
+                setattr(pair, name, untimed(replace(getattr(pair, name), **failed.outcome.outcome)))
             return
-        samples: tuple[list[float], list[float]] = ([], [])
-        began, allowed = time.monotonic(), _SECONDS[self._options.device]
-        with self._sides[0].on_one_core(), self._sides[1].on_one_core():
-            while True:
-                seconds: tuple[list[float], list[float]] = ([], [])
-                for index in (*order, *reversed(order)):
-                    if not (reply := self._ask(bout, index, "sample")):
-                        return
-                    seconds[index].append(reply["seconds"])
-                for kept, two in zip(samples, seconds, strict=True):
-                    kept.append(min(two))  # an interruption only ever adds time
-                order.reverse()
-                spent = (time.monotonic() - began) / allowed
-                rounds = len(samples[0])
-                limit = 1 if rounds >= standard.fewest_rounds else _SLOW_KERNEL_FACTOR
-                if rounds > 2 and (spent > limit or speed.is_settled(*samples, standard)):
-                    break
         throttled = gpu_contention.throttling() if self._on_gpu else ""
-        bout.old.samples, bout.new.samples = samples
-        bout.runs.append(standard.run(*samples)._replace(throttled=throttled))
+        pair.old.samples, pair.new.samples = samples
+        pair.runs.append(limit.run(*samples)._replace(throttled=throttled))
 
-    def _hold(self, bout: PairedRun, order: list[int]) -> bool:
+    def _samples(self, pair: PairedRun, limit: SpeedThreshold) -> Samples:
+        def take(sides: list[int]) -> list[float]:
+            return [self._ask(pair, side, protocol.Sample()).seconds for side in sides]
+
+        def enough(samples: Samples, seconds: float) -> bool:
+            rounds, allowed = len(samples[0]), _SECONDS[self._options.device]
+            allowed *= 1 if rounds >= limit.fewest_rounds else _SLOW_KERNEL_FACTOR
+            return rounds > 2 and (seconds > allowed or speed.is_settled(*samples, limit))
+
+        # Whichever side allocates first gets other memory, so they swap from run to run.
+        order = [1, 0] if len(pair.runs) % 2 else [0, 1]
+        self._hold(pair, order)
+        with self._sides[0].on_one_core(), self._sides[1].on_one_core():
+            samples = in_turns(order, take, enough)
+        for side in () if pair.runs else order:
+            self._ask(pair, side, protocol.JudgeTimedCalls(statistics.median(samples[side])))
+        return samples
+
+    def _hold(self, pair: PairedRun, order: list[int]) -> None:
         calls, graph = 0, True
-        for index in (*order, order[0]):
-            seen = (bout.old, bout.new)[index]
-            if not (held := self._ask(bout, index, "hold", calls=calls, graph=graph)):
-                return False
+        for side in (*order, order[0]):
+            seen = (pair.old, pair.new)[side]
+            held = self._ask(pair, side, protocol.Hold(pair.case.problem, calls, graph))
             # Keeps the graph's record of launches, where a side has to fall back on events.
-            seen.timer, seen.launches = held["timer"], held["launches"] or seen.launches
-            seen.used, seen.tuned = held["used"], held["tuned"]
-            if calls and (held["timer"] == "graph") == graph:
+            seen.timer, seen.launches = held.timer, held.launches or seen.launches
+            seen.used, seen.tuned = held.used, held.tuned
+            seen.warnings = list(dict.fromkeys([*seen.warnings, *held.warnings]))
+            if calls and (held.timer == "graph") == graph:
                 break
-            calls, graph = held["calls"], held["timer"] == "graph"
-        return True
+            calls, graph = held.calls, held.timer == "graph"
 
-    def _ask(
-        self, bout: PairedRun, index: int, action: str, **request: Any
-    ) -> dict[str, Any] | None:
-        """None if the side was lost, which then becomes its outcome."""
-        reply = self._sides[index].ask(action, bout.case, **request)
-        if reply["status"] == "pass":
-            return reply
-        lost = {key: reply[key] for key in ("status", "reason", "log")}
-        setattr(bout, ("old", "new")[index], replace((bout.old, bout.new)[index], **lost))
-        return None
+    def _ask(self, pair: PairedRun, side: int, request: protocol.Request[_Reply]) -> _Reply:
+        reply = self._sides[side].ask(pair.case, request)
+        if reply.status != "pass":
+            raise _SideFailed(side, reply)
+        return reply

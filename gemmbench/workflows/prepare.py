@@ -58,6 +58,6 @@ def list_cases(request: Request) -> CaseList:
     device, listed = request.chosen_device, []
     for case in request.cases(list_specs(request.kernels_file)):
         shape = case.problem.shape
-        reason = case.spec.why_not(shape, device) or why_too_large(shape, device)
+        reason = case.spec.why_not(shape, device) or why_too_large(case.spec, shape, device)
         listed.append(ListedCase(case, request.counts.get(case.problem), reason))
     return CaseList(device, listed, has_calls=bool(request.counts))

@@ -1,20 +1,16 @@
 """The options that the measuring commands share."""
 
-import importlib.util
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from packaging.version import Version
 
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
 from gemmbench.model.problem import Problem
 from gemmbench.model.spec import Spec
-from gemmbench.stacks import lines
 from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.machine import find_gpu
-from gemmbench.stacks.stack import choose_device, installed_version
+from gemmbench.stacks.stack import choose_device, why_torch_will_not_do
 from gemmbench.support.errors import Unavailable
 from gemmbench.worker.client import DEFAULT_TIMEOUT, Options
 from gemmbench.worker.runner import Runner
@@ -31,6 +27,7 @@ class Request:
     json: Path | None = None
     points: tuple[Point, ...] = ()
     seed: int = 0
+    quick: bool = False
     repo: str | None = None
     build: str | None = None
     # How often a model or a trace runs each problem. Empty for plain shapes.
@@ -42,22 +39,15 @@ class Request:
 
     def runner(self) -> Runner:
         require_device(self.chosen_device)
-        options = Options(self.chosen_device, self.kernels_file, self.timeout, self.seed)
+        options = Options(
+            self.chosen_device, self.kernels_file, self.timeout, self.seed, self.quick
+        )
         return Runner(stack_with(self.points), options)
 
     def cases(self, specs: Iterable[Spec]) -> list[Case]:
         built_in = self.kernels_file is None
         cases = cases_of(specs, self.problems, self.chosen_device, built_in=built_in)
         return matching(cases, self.match)
-
-
-def why_torch_will_not_do() -> str | None:
-    """Installing gemmbench never upgrades torch, so this is where an old one is refused."""
-    version, oldest = installed_version("torch"), lines.get("torch").oldest
-    if version is None:
-        return None if importlib.util.find_spec("torch") else "torch is missing: pip install torch"
-    too_old = Version(version).release < Version(oldest).release  # so a prerelease of it will do
-    return f"torch is {version}, and must be {oldest} or later" if too_old else None
 
 
 def require_device(device: str) -> None:

@@ -15,7 +15,8 @@ def kernel_output(folder, inputs, out, packed, library):
     from gemmbench.backends import registry
 
     kernel = registry.builtin()[folder.name]
-    return kernel.run(inputs if packed else kernel.prepared(inputs), out)
+    arguments = inputs if packed else kernel.prepared(inputs)
+    return kernel.run(arguments, out if kernel.takes_out(arguments) else None)
 
 
 def reproducer_output(folder, inputs, out, packed, library):

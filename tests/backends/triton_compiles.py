@@ -15,8 +15,8 @@ from triton.backends.compiler import GPUTarget
 
 from gemmbench.backends import registry, tiles
 from gemmbench.backends.triton import kernels
-from gemmbench.formats.operands import random_operands, torch_dtype
-from gemmbench.judge.staging import declared_layouts, place, tensors_of
+from gemmbench.judge.staging import place, tensors_of
+from gemmbench.model.layout import declared_layouts
 from gemmbench.model.problem import Problem
 from gemmbench.stacks.builds import Target
 from gemmbench.support.errors import Unsupported
@@ -54,9 +54,9 @@ def _compiling_for(arch):
 def compiled(name, arch=90, shape_class="large"):
     kernel = registry.builtin()[name]
     spec, tile = kernel.spec, tiles.choose(name, arch, *SHAPES[shape_class])
-    operands = random_operands(spec, Problem.parse("256x256x256"), "cpu", 0)
-    staged = tensors_of(place(spec, operands, declared_layouts(spec), None))
-    out = torch.empty(256, 256, dtype=torch_dtype(spec.out_dtype))
+    operands = kernel.operation.random(Problem.parse("256x256x256"), "cpu", 0)
+    staged = tensors_of(place(operands, declared_layouts(spec), None))
+    out = torch.empty(256, 256, dtype=kernel.operation.output.dtype)
     with _compiling_for(arch) as launched, tiles.trying(tile):
         kernel.run(kernel.prepared(staged), out)
     (only,) = launched

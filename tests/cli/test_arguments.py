@@ -48,5 +48,5 @@ def test_a_suite_reads_the_same_files_from_its_own_folder(tmp_path):
 
 def test_list_gives_the_memory_that_too_large_a_shape_needs(cli):
     done = cli("list", "-k", "torch-fp32", "--shapes", "1000000x1000000x8", "8x8x8")
-    assert "skipped: needs about 89,407.8 GiB" in done.stdout
+    assert "skipped: needs about 3,727.3 GiB" in done.stdout
     assert done.stdout.strip().endswith("runs")

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmbench.backends import registry
-from gemmbench.formats.draws import Draws
-from gemmbench.formats.operands import matrices, random_operands
+from gemmbench.formats.base.draws import Draws
 from gemmbench.model.problem import DISTRIBUTIONS, Problem, Shape
 from gemmbench.support.errors import UsageError
 from gemmbench.workloads.shape_files import LARGEST_FILE, read_shapes
@@ -41,18 +40,19 @@ def test_draws_have_the_right_moments_and_no_pattern():
 
 
 def test_outliers_are_a_few_channels_100_to_1000_times_larger():
-    spec = registry.builtin()["torch-fp32"].spec
-    a, _ = random_operands(spec, Problem.parse("512x8x512-outliers"), "cpu", 0)
+    operation = registry.builtin()["torch-fp32"].operation
+    a = operation.random(Problem.parse("512x8x512-outliers"), "cpu", 0)["a"]
     assert a.std(0).topk(5).values.tolist() == pytest.approx([1000, 500, 250, 100, 1.1], rel=0.1)
 
 
 @pytest.mark.parametrize(("name", "error"), [("cutlass-int4", 0.11), ("cutlass-fp8-row", 0.03)])
 def test_quantised_operands_stand_for_the_same_weights(name, error):
     problem, kernels = Problem.parse("16x64x256"), registry.builtin()
-    _, exact = random_operands(kernels["torch-fp32"].spec, problem, "cpu", 0)
-    _, weights = matrices(
-        kernels[name].spec, random_operands(kernels[name].spec, problem, "cpu", 0)
+    exact, operation = (
+        kernels["torch-fp32"].operation.random(problem, "cpu", 0)["b"],
+        kernels[name].operation,
     )
+    _, weights = operation.format.matrices(operation.random(problem, "cpu", 0))
     assert error / 2 < (weights - exact).norm() / exact.norm() < error
 
 

@@ -82,7 +82,8 @@ def like_atomics(a, b):
 def three_tf32_products(a, b):
     high_a, high_b = keep_bits(a, 10), keep_bits(b, 10)
     low_a, low_b = keep_bits(a - high_a, 10), keep_bits(b - high_b, 10)
-    return low_a @ high_b + high_a @ low_b + high_a @ high_b
+    # Infinity less itself is NaN, and so is infinity times a low part of zero.
+    return (low_a @ high_b + high_a @ low_b).nan_to_num(0, 0, 0) + high_a @ high_b
 
 
 @correct(precision="tf32")

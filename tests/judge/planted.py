@@ -395,12 +395,12 @@ def _with_bias(m, n, k, device):
 _FUSED = {"inputs": _with_bias, "reference": lambda a, b, bias: (a @ b + bias).relu()}
 
 
-@planted("budget", "error budget", **_FUSED)
+@planted("operand", "mishandles its input bias", **_FUSED)
 def bias_added_after_the_activation(a, b, bias):
     return (a @ b).relu() + bias
 
 
-@planted("budget", "a cast", **_FUSED)
+@planted("operand", "mishandles its input bias", **_FUSED)
 def bias_through_float16(a, b, bias):
     return (a @ b + bias.half()).relu()
 

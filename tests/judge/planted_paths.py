@@ -22,7 +22,7 @@ def groups_wrap_at_64(a, codes, scales, zeros):
     return wide(a, dequantise(codes, scales[groups], zeros)).bfloat16()
 
 
-@planted("wrong-values", "at 5x72x4133")
+@planted("wrong-values", "at 1x128x2176")
 def split_k_drops_its_remainder(a, b):
     k = len(b) // 512 * 512 if len(b) > 2048 else len(b)
     return a[:, :k] @ b[:k]

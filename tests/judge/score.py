@@ -8,8 +8,8 @@ import sys
 
 import torch
 
-from gemmbench.formats.operands import torch_dtype
 from gemmbench.judge.sequence import judge_case, probe_kernel
+from gemmbench.judge.staging import tensors_of
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.problem import DEFAULT_PROBLEMS
@@ -19,33 +19,36 @@ from tests.judge import correct, planted, planted_paths  # noqa: F401  (adds to 
 TOLERANCES = {"assert_close": {}, "assert_close, 1e-2": {"rtol": 1e-2, "atol": 1e-2}}
 
 
-def subject_of(kernel, seed, device="cpu"):
+def under_test(kernel, seed, device="cpu"):
     planted.memory.clear()
     return KernelUnderTest(kernel, device, seed)
 
 
-def problems_of(subject):
-    return [p for p in DEFAULT_PROBLEMS["cpu"] if not subject.spec.why_not(p.shape, subject.device)]
+def problems_of(tested):
+    return [p for p in DEFAULT_PROBLEMS["cpu"] if not tested.spec.why_not(p.shape, tested.device)]
 
 
 def judged(kernel, seed, device="cpu"):
     """The first failure that `gemmbench check` would find, or a pass."""
-    subject = subject_of(kernel, seed, device)
-    outcome = probe_kernel(subject, planted.INDEX_LIMIT)
-    for problem in problems_of(subject):
+    tested = under_test(kernel, seed, device)
+    outcome = probe_kernel(tested, planted.INDEX_LIMIT)
+    for problem in problems_of(tested):
         if not outcome.wrong:
-            judge_case(subject, problem, outcome := Measurement(), thorough=True)
+            judge_case(tested, problem, outcome := Measurement(), thorough=True)
     return outcome
 
 
 def close(kernel, seed, tolerances):
     """On the same problems, against the same float64 reference."""
-    subject = subject_of(kernel, seed)
-    for problem in problems_of(subject):
-        trial = subject.random_trial(problem)
-        operands = [placed.tensor for placed in subject.stage(trial, 0)]
-        result = kernel.run(kernel.prepared(operands), subject.output(trial, 0).tensor)
-        due = trial.expected.value.to(torch_dtype(kernel.spec.out_dtype))
+    tested = under_test(kernel, seed)
+    for problem in problems_of(tested):
+        trial = tested.random_trial(problem)
+        placed = tested.stage(trial, 0)
+        arguments, out = tested.prepare(trial, placed)
+        result = kernel.run(arguments, out and out.tensor.zero_())
+        result = kernel.finished(arguments[-1] if result is None else result, tensors_of(placed))
+        result = result[0] if isinstance(result, tuple) else result
+        due = trial.expected.value.to(tested.operation.output.dtype)
         try:
             torch.testing.assert_close(result, due, **tolerances)
         except AssertionError:

@@ -2,18 +2,20 @@ import pytest
 import torch
 
 from gemmbench.judge.export import export
+from gemmbench.model.problem import Problem
 from tests.judge.planted import PLANTED
-from tests.judge.score import subject_of
+from tests.judge.score import under_test
 
 
 def exported(name, problem, folder, **options):
     """The reply, the saved product's shape, and whether one call on the file's inputs is wrong."""
     kernel, path = PLANTED[name].kernel, folder / "inputs.pt"
-    reply = export(subject_of(kernel, 0), problem, str(path), False, True, **options)
+    reply = export(under_test(kernel, 0), Problem.parse(problem), str(path), False, True, **options)
     saved = torch.load(path)
     due = saved["expected"]
     out = torch.full(due.shape, torch.nan, dtype=saved["dtype"])
-    result = kernel.run(kernel.prepared(tuple(saved["inputs"])), out).double()
+    arguments = kernel.prepared(saved["inputs"])
+    result = kernel.run(arguments, out if kernel.takes_out(arguments) else None).double()
     right = ((result - due).abs() <= saved["budget"]) | ~(due.isfinite() | result.isfinite())
     return reply, due.shape, not right.all()
 

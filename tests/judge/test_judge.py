@@ -81,7 +81,11 @@ def test_degenerate_shapes_raise_no_false_alarm(name, problem):
     ("name", "declared", "note"),
     [
         ("k_tail_dropped", {"align": (1, 1, 32)}, None),
-        ("strides_ignored", {"contiguous": True}, "layouts: it is declared contiguous=True"),
+        (
+            "strides_ignored",
+            {"contiguous": True},
+            "layouts, combined layouts: it is declared contiguous=True",
+        ),
         (
             "nan_swallowed",
             {"special_values": False},

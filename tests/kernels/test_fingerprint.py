@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from gemmbench.backends import registry, tiles
-from gemmbench.kernels.fingerprint import fingerprint
 
 FILES = {
     "kernels.py": """
@@ -66,11 +65,10 @@ def test_an_edit_starts_a_new_curve_for_that_kernel_and_no_other(fingerprints, o
 
 
 def test_a_new_tile_starts_a_new_curve_for_that_kernel_and_no_other(monkeypatch):
-    kernels = registry.builtin()
+    before = registry.builtin()
     monkeypatch.setitem(tiles.table(), "cutlass-bf16", {"any any": {"tile_m": 64}})
-    assert [
-        n for n, k in kernels.items() if fingerprint(k, tiles.table().get(n)) != k.spec.fingerprint
-    ] == ["cutlass-bf16"]
+    after = registry.builtin.__wrapped__()  # past its cache
+    assert [name for name in before if before[name].spec != after[name].spec] == ["cutlass-bf16"]
 
 
 def test_listing_the_built_in_kernels_imports_no_library_under_test():

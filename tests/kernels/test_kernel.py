@@ -11,10 +11,10 @@ from gemmbench.support.errors import UsageError
     ("declared", "says"),
     [
         ({"dtype": "flaot32"}, "Did you mean float32"),
-        ({"dtype": "bfloat16", "precision": "tf32"}, "is for float32 inputs"),
+        ({"dtype": "bfloat16", "precision": "tf32"}, "precision= is for dtype='float32'"),
         ({"align": (8, 8)}, "one each for M, N and K"),
         ({"inputs": print}, "its own reference"),
-        ({"scaling": "row"}, "are for dtype='float8_e4m3fn'"),
+        ({"scaling": "row"}, "scaling= is for dtype='float8_e4m3fn'"),
         ({"dtype": print}, "needs its brackets"),
     ],
 )

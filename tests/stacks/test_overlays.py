@@ -6,6 +6,7 @@ from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.stack import Stack, installed_point
 from gemmbench.support.errors import BrokenStack
 from gemmbench.worker.client import Options, Worker
+from gemmbench.worker.protocol import Probe, Target
 
 
 def test_a_point_that_is_installed_needs_no_wheel(monkeypatch):
@@ -23,7 +24,7 @@ def test_a_library_that_did_not_load_from_its_overlay_is_an_error(tmp_path):
         Worker(empty, Options("cpu")) as worker,
         pytest.raises(BrokenStack, match="numpy was loaded from"),
     ):
-        worker.ask("probe", "numpy-strided", index_limit=None)
+        worker.ask(Target("numpy-strided"), Probe(()))
 
 
 def test_each_point_gets_its_own_folder_for_torch_extensions():

@@ -62,7 +62,7 @@ def test_a_bad_side_is_explained(parse, text, message):
 
 def loaded(name, triton, **details):
     record = {"torch": "2.11.0", "triton": triton, "variables": {}}
-    return Loaded(name, Stack(), record, {"details": details, "triton_pin": "==3.6.0"})
+    return Loaded(name, Stack(), record, details, "==3.6.0")
 
 
 def test_breaking_torchs_pin_of_triton_is_warned_of():

@@ -1,13 +1,16 @@
 import threading
 
+from gemmbench.model.measurement import Case
+from gemmbench.model.problem import Problem
 from gemmbench.stacks.stack import Stack
 from gemmbench.worker.client import Options, Worker
+from gemmbench.worker.protocol import Target, Warm
 from gemmbench.worker.runner import Runner
 
 
 def test_a_worker_whose_thread_ended_is_replaced_and_blames_no_kernel():
     def warm():
-        return worker.ask("warm", "numpy-contiguous", problem="2x2x2")["status"]
+        return worker.ask(Target("numpy-contiguous"), Warm(Problem.parse("2x2x2"))).status
 
     with Worker(Stack(), Options("cpu")) as worker:
         thread = threading.Thread(target=warm)
@@ -25,17 +28,17 @@ def test_spares_share_the_probes_and_then_stand_in_as_fresh_workers(cli):
         for name in "ab":
             @gemmbench.kernel(dtype="float32", name=name)
             def gemm(a, b):
-                raise RuntimeError(os.getpid())
+                raise gemmbench.Unsupported(str(os.getpid()))
         """,
     )
     with Runner(Stack(), Options("cpu", cli.folder / file)) as runner:
         runner.start_spares(1)
-        first, second = runner.specs
+        first, second = (Case(spec, Problem.parse("2x2x2")) for spec in runner.specs)
 
         def process(outcome):
-            return outcome.reason.split()[-1]
+            return outcome.not_probed[0].split()[-1]
 
-        probed = set(map(process, runner.probe([first, second], None).values()))
+        probed = set(map(process, runner.probe_cases([first, second], recall=False).values()))
         runner.restart()
         assert len(probed) == 2
-        assert process(runner.probe([first], None)["a"]) in probed
+        assert process(runner.probe_cases([first], recall=False)["a"]) in probed

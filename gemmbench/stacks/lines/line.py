@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gemmbench.stacks.versions import installed_version
 from gemmbench.support.errors import UsageError
@@ -135,6 +135,6 @@ class Line:
             self.module and (call.ran(self.module) or call.reached_extension_of(self.module))
         )
 
-    def warning(self, side: str, versions: Mapping[str, str], introduction: Any) -> str:
-        """About one side of a comparison, from what its worker said as it started."""
+    def warning(self, side: str, versions: Mapping[str, str], triton_pin: str | None) -> str:
+        """About one side of a comparison, from its versions and what its torch asks of Triton."""
         return ""

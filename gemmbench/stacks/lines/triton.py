@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
 
 from gemmbench.stacks.lines.line import CallTrace, Found, Line
 from gemmbench.stacks.versions import satisfies
@@ -16,8 +15,8 @@ class _Triton(Line):
         # torch.compile launches the kernels that Triton built with none of Triton's own code.
         return call.ran("triton") or call.ran("torch._inductor")
 
-    def warning(self, side: str, versions: Mapping[str, str], introduction: Any) -> str:
-        pin, triton = introduction["triton_pin"], versions.get("triton")
+    def warning(self, side: str, versions: Mapping[str, str], triton_pin: str | None) -> str:
+        pin, triton = triton_pin, versions.get("triton")
         if not (pin and triton) or satisfies(triton, pin):
             return ""
         return (

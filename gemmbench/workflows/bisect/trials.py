@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gemmbench.model.measurement import Case, Observed, Outcome
+from gemmbench.model.measurement import Case, Observed, Outcome, with_probes
 from gemmbench.model.statistics import Estimate
 from gemmbench.report import words
 from gemmbench.stacks.builds import BuildError
@@ -49,7 +49,7 @@ class Trials:
             worse: Mark = "bad" if self.followed.kind == "broke" else "good"
             for _ in range(repeats):
                 with Runner(stack, self.options) as runner:
-                    seen = self._judged(runner)
+                    seen = self._judged(runner, recall=repeats == 1)  # one pass may be luck
                 if (mark := self.followed.mark(seen)) in (worse, "unknown"):
                     break
             return Tried(mark, _account(seen))
@@ -83,14 +83,14 @@ class Trials:
             with processes.winding_down():
                 pool.shutdown(cancel_futures=True)
 
-    def _judged(self, runner: Runner) -> Observed:
+    def _judged(self, runner: Runner, *, recall: bool = True) -> Observed:
         runner.compile([self.case])
         runner.introduction  # noqa: B018  (raises if the kernels file does not import)
-        seen = runner.judge(self.case, Outcome())
+        seen = runner.judge(self.case, {})
         if seen.status != "pass" or not self.followed.needs_probes or self.followed.of_speed:
             return seen
-        probes = runner.probe_cases([self.case]).get(self.case.spec.name, Outcome())
-        return Observed.from_json(vars(seen) | vars(probes)) if probes.wrong else seen
+        probes = runner.probe_cases([self.case], recall=recall)
+        return with_probes(seen, probes.get(self.case.spec.name, Outcome()))
 
     def _timed(self, stack: Stack) -> Tried:
         limit, ratios = SpeedThreshold.of(self.options.device, self.threshold, 1), []
@@ -106,7 +106,7 @@ class Trials:
                 return Tried(mark, f"{ratios[-1].value:.3g}× the first end's time")
         middle = statistics.median(ratio.value for ratio in ratios)
         mark = self.followed.mark_ratio(Estimate(middle, middle, middle))
-        return Tried(mark, f"apaired {middle:.3g}× the first end's time")
+        return Tried(mark, f"about {middle:.3g}× the first end's time")
 
 
 def _account(seen: Observed) -> str:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Literal, NamedTuple
 
 # A kernel's call that is inside one of these is compiling or importing, not hanging.
 _COMPILERS = (
@@ -17,31 +17,47 @@ _COMPILERS = (
 )
 _WATCH_SECONDS = 0.1
 
-_report: Callable[[dict[str, Any]], None] | None = None
-_current: dict[str, Any] = {"phase": "judge"}
+
+class Phase(NamedTuple):
+    name: Literal["start", "compile", "judge", "call"]
+    note: str = ""  # finishes "it crashed ..."
+    calls: int = 1
+    # The last call's, so that it can be made again.
+    shape: str = ""
+    layouts: str = ""
+
+
+_report: Callable[[Phase], None] | None = None
+_current = Phase("judge")
 _lock = threading.Lock()
-last_note = ""
 
 
-def report_to(report: Callable[[dict[str, Any]], None]) -> None:
+def report_to(report: Callable[[Phase], None]) -> None:
     global _report
     _report = report
     threading.Thread(target=_watch, args=(threading.get_ident(),), daemon=True).start()
 
 
 @contextlib.contextmanager
-def calling(note: str, calls: int = 1) -> Iterator[None]:
-    """Marks code that runs the kernel `calls` times. `note` finishes "it crashed ..."."""
-    global last_note
-    last_note = note
-    _enter({"phase": "call", "note": note, "calls": calls})
+def calling(note: str, calls: int = 1, call: tuple[str, str] = ("", "")) -> Iterator[None]:
+    """Marks code that runs the kernel `calls` times."""
+    outer = _current
+    _enter(Phase("call", note, calls, *call))
     try:
         yield
     finally:
-        _enter({"phase": "judge", "note": note})
+        _enter(outer if outer.name == "call" else _current._replace(name="judge"))
 
 
-def _enter(phase: dict[str, Any]) -> None:
+def current() -> Phase:
+    return _current
+
+
+def reset() -> None:
+    _enter(Phase("judge"))
+
+
+def _enter(phase: Phase) -> None:
     global _current
     with _lock:
         _current = phase
@@ -55,12 +71,12 @@ def _watch(main_thread: int) -> None:
     while True:
         time.sleep(_WATCH_SECONDS)
         with _lock:
-            if _current["phase"] != "call":
+            if _current.name != "call":
                 continue
             compiling = _is_compiling(sys._current_frames().get(main_thread))
             if compiling != (compiling_in is _current):
                 compiling_in = _current if compiling else None
-                _report({**_current, "phase": "compile"} if compiling else _current)
+                _report(_current._replace(name="compile") if compiling else _current)
 
 
 def _is_compiling(frame: FrameType | None) -> bool:

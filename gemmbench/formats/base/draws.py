@@ -16,6 +16,7 @@ _WORD = 2**32 - 1
 # Odd, and small enough that a product with a 32-bit word fits in int64.
 _MULTIPLIERS = (0x2C1B3C6D, 0x297A2D39, 0x45D9F3B1)
 _QUANTILE_BITS = 14
+_BITS_A_DRAW = 26  # of the 32 that a hash gives
 _CHUNK = 2**24  # bounds the temporaries
 
 
@@ -53,6 +54,14 @@ class Draws:
     def integers(self, rows: int, columns: int, low: int, high: int) -> Tensor:
         """From `low` to `high`, both included."""
         return self._draw(rows, columns, lambda words: (words * (high - low + 1) >> 32) + low)
+
+    def significands(self, rows: int, columns: int, bits: int) -> Tensor:
+        """From 1 up to 2, with every one of `bits` fraction bits in use."""
+        values = torch.ones(rows, columns, dtype=torch.float64, device=self._device)
+        for done in range(0, bits, _BITS_A_DRAW):
+            more = min(bits - done, _BITS_A_DRAW)
+            values += self.integers(rows, columns, 0, 2**more - 1) * 2.0 ** -(done + more)
+        return values
 
     def signs(self, rows: int, columns: int) -> Tensor:
         return self.integers(rows, columns, 0, 1) * 2 - 1

@@ -2,8 +2,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemmbench.formats.draws import Draws
-from gemmbench.formats.rounding import Rounding, narrowed, rounding_of
+from gemmbench.formats.base.draws import Draws
+from gemmbench.judge.rounding import Rounding, narrowed, rounding_of
 
 
 @given(st.integers(2, 22), st.sampled_from(["rounded", "truncated"]), st.integers(-60, 60))

@@ -1,0 +1,87 @@
+"""`check --all-configs`: an autotuner picks by timing, so any configuration may run one day."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gemmbench.backends import registry, tiles
+from gemmbench.model.config import Config
+from gemmbench.model.measurement import (
+    Case,
+    ConfigOutcome,
+    Measurement,
+    Outcome,
+    untimed,
+)
+from gemmbench.support.progress import say
+from gemmbench.worker import protocol
+from gemmbench.worker.runner import Runner
+
+
+def judge_configs(runner: Runner, cases: Sequence[Case]) -> dict[str, list[ConfigOutcome]]:
+    """By kernel. Each configuration gets the probes, and each of the kernel's cases."""
+    by_kernel: dict[str, list[Case]] = {}
+    for case in cases:
+        if not case.spec.why_not(case.problem.shape, runner.options.device):
+            by_kernel.setdefault(case.spec.name, []).append(case)
+    if runner.options.kernels_file:
+        return {name: _users_configs(runner, own) for name, own in by_kernel.items()}
+    tiled = {name: _by_tile(own) for name, own in by_kernel.items()}
+    runner.compile([case for own in tiled.values() for group in own.values() for case in group])
+    return {
+        name: [_candidate(runner, label, group) for label, group in own.items()]
+        for name, own in tiled.items()
+    }
+
+
+def with_configs(m: Measurement, configs: Sequence[ConfigOutcome]) -> Measurement:
+    """A kernel fails if any of its configurations does."""
+    failed = [config for config in configs if config.wrong]
+    undecided = [config for config in configs if config.undecided]
+    if m.status == "skipped" or m.expected_wrong or not (failed or (undecided and not m.wrong)):
+        return m
+    if not failed:
+        reason = f"With {undecided[0].config}: {undecided[0].reason}"
+        return untimed(replace(replace(m, **undecided[0].outcome), reason=reason))
+    reason = (
+        f"It is wrong in {len(failed)} of its {len(configs)} configurations: "
+        f"{'; '.join(config.config for config in failed)}. With the first: {failed[0].reason}"
+    )
+    return replace(replace(m, **failed[0].outcome), reason=reason, warnings=m.warnings)
+
+
+def _users_configs(runner: Runner, cases: list[Case]) -> list[ConfigOutcome]:
+    shapes = tuple(dict.fromkeys(case.problem.shape for case in cases))
+    found = runner.ask(cases[0], protocol.ListConfigs(shapes))
+    if found.status != "pass":
+        return [ConfigOutcome(**found.outcome, config="its first configuration")]
+    return [_judged(runner, config.label, cases, config) for config in found.configs]
+
+
+def _by_tile(cases: list[Case]) -> dict[str, list[Case]]:
+    """Each candidate, with the cases whose class of shape it is a candidate for."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        for tile in registry.candidates(case.spec.name, tiles.shape_class(*case.problem.shape[:2])):
+            label = ", ".join(f"{key}={value}" for key, value in tile.items())
+            groups.setdefault(label, []).append(case._replace(tile=tile))
+    return groups
+
+
+def _candidate(runner: Runner, label: str, cases: list[Case]) -> ConfigOutcome:
+    """`tune` passes over a candidate that does not build, so such a one can never run."""
+    outcome = _judged(runner, label, cases, None)
+    return replace(outcome, status="skipped", fault="") if outcome.fault == "build" else outcome
+
+
+def _judged(runner: Runner, label: str, cases: list[Case], config: Config | None) -> ConfigOutcome:
+    name = cases[0].spec.name
+    say(f"Judging {name} with {label}")
+    outcomes = [runner.probe_cases(cases, recall=False, config=config).get(name, Outcome())]
+    for case in cases:
+        if not outcomes[-1].wrong:
+            outcomes.append(runner.judge(case, {}, config))
+    ran = [outcome for outcome in outcomes[1:] if outcome.status == "pass"]
+    telling = (outcome for outcome in outcomes if outcome.wrong)
+    undecided = (outcome for outcome in outcomes if outcome.undecided)
+    outcome = next(telling, None) or next(undecided, outcomes[0] if ran else outcomes[-1])
+    return ConfigOutcome(**outcome.outcome, config=label)
