@@ -138,6 +138,16 @@ def fp8_fast(a, b, scale_a, scale_b):
     return (total * scale_a * scale_b).bfloat16()
 
 
+@correct("float8_e5m2", b_dtype="float8_e4m3fn")
+def gradient_times_weight(a, b, scale_a, scale_b):
+    return (a.float() @ b.float() * scale_a * scale_b).bfloat16()
+
+
+@correct("float64")
+def float64_backwards(a, b):
+    return a.flip(1) @ b.flip(0)
+
+
 def _with_bias(m, n, k, device):
     return tuple(torch.randn(size, device=device).bfloat16() for size in ((m, k), (k, n), (n,)))
 

@@ -89,6 +89,21 @@ def tf32_in_the_tail_of_k(a, b):
     return a[:, :whole] @ b[:whole] + keep_bits(a[:, whole:], 10) @ keep_bits(b[whole:], 10)
 
 
+@planted("input-bits", "its input A keeps 23 fraction bits and is rounded", "float64")
+def float64_through_float32(a, b):
+    return a.float().double() @ b
+
+
+@planted("budget", "times over its error budget", "float8_e5m2", b_dtype=FP8)
+def gradients_clipped_to_e4m3(a, b, scale_a, scale_b):
+    return (wide(a.float().clamp(-448, 448), b) * scale_a * scale_b).bfloat16()
+
+
+@planted("accumulator", "in float64", "float64")
+def float64_summed_in_float32(a, b):
+    return summed_in_blocks(a, b, 16, torch.Tensor.float).double()
+
+
 # Truncation for rounding
 
 

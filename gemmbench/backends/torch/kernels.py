@@ -140,10 +140,13 @@ KERNELS = [
     _conv("torch-conv-tf32", tf32=True, precision="tf32", devices="cuda"),
     _mm("torch-bf16", dtype="bfloat16"),
     _mm("torch-fp16", dtype="float16"),
+    _mm("torch-fp64", dtype="float64"),
     _fp8("torch-fp8-tensor", scaling="tensor"),
     _fp8("torch-fp8-tensor-fast", scaling="tensor", fast=True),
     _fp8("torch-fp8-row", scaling="row"),
     _fp8("torch-fp8-row-fast", scaling="row", fast=True),
+    # A gradient times a weight, as in a backward pass.
+    _fp8("torch-fp8-e5m2", dtype="float8_e5m2", b_dtype="float8_e4m3fn", scaling="tensor"),
     _torch(
         "torch-int4",
         _int4,
