@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import gemmbench
+from gemmbench.backends import registry
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.problem import Problem
 from gemmbench.stacks.machine import find_gpu
@@ -145,3 +146,13 @@ def test_a_sample_of_a_short_kernel_visits_several_copies_of_operands_larger_tha
     assert sampler.label == "graph"
     assert places >= {arguments[1].data_ptr() for _, arguments, _ in sampler.sets}
     assert len(sampler.sets) == min(sampler.calls, 7)  # eight of them would pass 1 GiB
+
+
+@hopper
+def test_every_built_in_kernel_passes_the_judge_or_is_wrong_on_purpose(cli):
+    done = cli.check("--point", "cutlass-4.2.0")
+    print(done.output)
+    rows = [row for row in done.report["results"] if row["status"] != "skipped"]
+    on_a_gpu = {name for name, k in registry.builtin().items() if "cuda" in k.spec.devices}
+    assert {row["kernel"] for row in rows} == on_a_gpu
+    assert (done.returncode, done.report["verdict"]) == (0, "pass")

@@ -44,6 +44,11 @@ class Mismatch(NamedTuple):
         return f"element {list(index)} is {seen:.9g}, not {due:.9g}"
 
 
+class _Edge(NamedTuple):
+    when: str  # finishes "it is wrong when ..."
+    is_a_tail: bool = False  # whole tiles are right, and more than one partial tile is wrong
+
+
 Explanation = Callable[[Mismatch], Fault | None]
 
 
@@ -113,10 +118,10 @@ def _diagnosis(tested: KernelUnderTest, mismatch: Mismatch, explain: Explanation
     if tested.layouts and explain:  # the same edge was right in the usual layout
         fault = fault or explain(mismatch)
     if fault:
-        return Fault(fault.kind, f"{fault} It happens when {edge}.")
+        return Fault(fault.kind, f"{fault} It happens when {edge.when}.")
     indexing = not opaque or _plain_product_passes(tested, trial.shape) is False
-    advice = " Check the masks of the last tile, or declare align=." if indexing else ""
-    return Fault("edge", f"It is wrong in {mismatch.where}, when {edge}.{advice}")
+    advice = " Check the masks of the last tile, or declare align=." * (indexing and edge.is_a_tail)
+    return Fault("edge", f"It is wrong in {mismatch.where}, when {edge.when}.{advice}")
 
 
 def _memory_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
@@ -188,10 +193,11 @@ def _operand_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
     culprits = [name for name in neutral if cures([name])][:1] or list(neutral)
     names = " and ".join(tested.name_of(name, trial.operands) for name in culprits)
     values = " and ".join(f"{float(neutral[name].flatten()[0]):g}" for name in culprits)
+    noun, verb = ("inputs", "those are") if culprits[1:] else ("input", "that input is")
     return Fault(
         "operand",
-        f"It mishandles its input {names}: it is outside its error budget in {mismatch.where} "
-        f"({mismatch.example}), and right when that input is all {values}. Look for where it is "
+        f"It mishandles its {noun} {names}: it is outside its error budget in {mismatch.where} "
+        f"({mismatch.example}), and right when {verb} all {values}. Look for where it is "
         "left out, narrowed, or applied out of order.",
     )
 
@@ -211,7 +217,7 @@ def _is_gross(mismatch: Mismatch) -> bool:
     )
 
 
-def _ragged_edge(tested: KernelUnderTest, shape: Shape) -> str | None:
+def _ragged_edge(tested: KernelUnderTest, shape: Shape) -> _Edge | None:
     """If only ragged sizes go wrong: which dimension, and of what it must be a multiple."""
 
     def works(candidate: Shape) -> bool:
@@ -226,15 +232,17 @@ def _ragged_edge(tested: KernelUnderTest, shape: Shape) -> str | None:
             if works(whole._replace(**{axis: size})):
                 continue
             if size == 1 and works(whole._replace(**{axis: LARGEST_TILE + 1})):
-                return f"{axis.upper()} is 1"
+                return _Edge(f"{axis.upper()} is 1")
             for tile in (2**power for power in range(1, LARGEST_TILE.bit_length())):
                 # Odd multiples, so that no larger tile divides them too. One alone could be luck.
                 nearest = (-(-size // tile) | 1) * tile
                 multiples = (nearest, nearest + 2 * tile, 2 * LARGEST_TILE + tile)
                 if size % tile and all(works(whole._replace(**{axis: n})) for n in multiples):
-                    return f"{axis.upper()} is not a multiple of {tile}"
-            return f"{axis.upper()} is {size}, and not when it is {getattr(whole, axis)}"
-        return "several dimensions are ragged at once"
+                    if all(works(whole._replace(**{axis: size + n * tile})) for n in (1, 2)):
+                        break
+                    return _Edge(f"{axis.upper()} is not a multiple of {tile}", is_a_tail=True)
+            return _Edge(f"{axis.upper()} is {size}, and not when it is {getattr(whole, axis)}")
+        return _Edge("several dimensions are ragged at once")
     return None
 
 

@@ -12,23 +12,20 @@ from gemmbench.backends import registry, tiles
 from gemmbench.judge import compiled
 from gemmbench.judge.configs import configs_of, configured
 from gemmbench.judge.export import export
-from gemmbench.judge.sequence import call_once, judge_case, probe_kernel, recording
+from gemmbench.judge.sequence import call_once, judge_case, probe_kernel
 from gemmbench.judge.trials import Shared
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault
 from gemmbench.model.measurement import (
-    UNTIMED_FAULTS,
     Case,
     Measurement,
     Observed,
     Outcome,
-    untimed,
 )
 from gemmbench.model.problem import Problem
 from gemmbench.support import phases
 from gemmbench.timing import samplers
-from gemmbench.timing.compile_time import cold_compile_seconds
-from gemmbench.timing.timer import time_case
+from gemmbench.timing.measure import measure_case
 from gemmbench.worker import files_read, protocol, torch_settings, usage
 from gemmbench.worker.failures import outcome_of
 from gemmbench.worker.prepared_case import PreparedCase
@@ -114,7 +111,7 @@ class Handlers:
                 judge_case(tested, problem, observed, thorough=thorough)
                 return observed
             case protocol.Measure():
-                return _measure(tested, request)
+                return measure_case(tested, **vars(request))
             case protocol.CallOnce(problem, layouts):
                 measurement = Measurement.of(Case(tested.spec, problem))
                 call_once(tested.in_layouts(layouts), problem, measurement)
@@ -154,26 +151,3 @@ class Handlers:
         if shape != self._last_shape or pooled > _SPARE_BYTES:
             torch.cuda.empty_cache()
         self._last_shape = shape
-
-
-def _measure(tested: KernelUnderTest, request: protocol.Measure) -> Measurement:
-    measurement = Measurement.of(Case(tested.spec, request.problem))
-    trial = judge_case(tested, request.problem, measurement, thorough=request.thorough)
-    if trial is None and not measurement.wrong:
-        measurement.warnings.append(f"There is no room to time it at {request.problem.shape}.")
-    if trial is None or not request.effort or measurement.fault in UNTIMED_FAULTS:
-        return measurement
-    tested.seen.blamed = trial, {}
-    # The case's own fault is the plainer one.
-    with recording(tested, timed := Outcome()):
-        time_case(
-            tested, trial, measurement, torch_varies=request.torch_varies, effort=request.effort
-        )
-    if timed.wrong:
-        timed.warnings = measurement.warnings
-        return untimed(
-            measurement if measurement.wrong else dataclasses.replace(measurement, **timed.outcome)
-        )
-    if request.time_compile:
-        measurement.compile_seconds = cold_compile_seconds(tested, trial)
-    return measurement

@@ -1,5 +1,7 @@
 """Correct kernels that sum in different orders, or use all the room that their claim gives."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 
 import gemmbench
@@ -168,3 +170,38 @@ def _experts(m, n, k, device):
 @correct(inputs=_experts, reference=torch.bmm)
 def grouped(a, b):
     return torch.stack([x.flip(1) @ y.flip(0) for x, y in zip(a, b, strict=True)])
+
+
+def with_c(m, n, k, device):
+    return tuple(torch.randn(size, device=device) for size in ((m, k), (k, n), (m, n)))
+
+
+@correct(inputs=with_c, reference=lambda a, b, c: c + a @ b)
+def accumulates_in_place(a, b, c):
+    c.addmm_(a, b)
+
+
+@correct(reference=lambda a, b: (a @ b, a.sum(1)), shapes="256x192x512")
+def two_outputs_on_one_shape(a, b):
+    return a @ b, a.sum(1)
+
+
+_buffers = {}
+
+
+@correct(reuses_output=True)
+def declares_its_one_buffer(a, b):
+    size = len(a), b.shape[1]
+    return torch.mm(a, b, out=_buffers.setdefault((size, a.device), a.new_empty(size)))
+
+
+@correct("float8_e4m3fn", scaling="row", strided_out=True, strided_scales=True)
+def takes_everything_in_any_layout(a, b, scale_a, scale_b, out):
+    out.copy_(a.float() @ b.float() * scale_a * scale_b)
+
+
+@correct(finish=lambda padded, a, b: padded[: len(a)])
+def waits_for_its_thread_and_pads(a, b):
+    padded = torch.nn.functional.pad(a, (0, 0, 0, -len(a) % 8))
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(torch.mm, padded, b).result()

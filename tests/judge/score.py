@@ -8,13 +8,13 @@ import sys
 
 import torch
 
-from gemmbench.judge.sequence import judge_case, probe_kernel
+from gemmbench.judge.sequence import probe_kernel
 from gemmbench.judge.staging import tensors_of
 from gemmbench.judge.under_test import KernelUnderTest
-from gemmbench.model.measurement import Measurement
 from gemmbench.model.problem import DEFAULT_PROBLEMS
 from gemmbench.stacks.machine import cores, cpu_name
-from tests.judge import correct, planted, planted_paths  # noqa: F401  (adds to PLANTED)
+from gemmbench.timing.measure import measure_case
+from tests.judge import correct, planted, planted_calls, planted_paths  # noqa: F401  (adds to PLANTED)
 
 TOLERANCES = {"assert_close": {}, "assert_close, 1e-2": {"rtol": 1e-2, "atol": 1e-2}}
 
@@ -34,7 +34,8 @@ def judged(kernel, seed, device="cpu"):
     outcome = probe_kernel(tested, planted.INDEX_LIMIT)
     for problem in problems_of(tested):
         if not outcome.wrong:
-            judge_case(tested, problem, outcome := Measurement(), thorough=True)
+            # One case is timed, which shows what a kernel does only then.
+            outcome = measure_case(tested, problem, effort=problem == problems_of(tested)[-1])
     return outcome
 
 
