@@ -7,15 +7,30 @@ from gemmbench.report import terminal
 from gemmbench.support.progress import plain
 
 _OTHERS_NAMED = 5
+_CONTENTS = {
+    "builds": "compiled CUDA kernels",
+    "environments": "releases of torch, each installed whole",
+    "extensions": "what torch.utils.cpp_extension built",
+    "locks": "what keeps two runs from making the same entry",
+    "overlays": "installed releases and requirements",
+    "probes": "probes that a kernel passed, for its exact code and stack",
+    "repositories": "clones",
+    "searches": "what an interrupted bisect had learnt",
+    "trees": "exported and built commits",
+    "triton": "Triton's compiled kernels",
+    "warmed": "which kernels Triton has compiled",
+    "wheels": "downloads",
+}
 
 
 def usage_text(usage: CacheUsage) -> str:
     total = sum(group.size for group in usage.groups)
     lines = [f"{usage.root} holds {_size_text(total)} of gemmbench's."]
-    rows = [["name", "entries", "size", "last used"]]
+    rows = [["name", "entries", "size", "last used", ""]]
     for group in usage.groups:
         day = datetime.date.fromtimestamp(group.last_used)
-        rows.append([group.name, str(group.entries), _size_text(group.size), str(day)])
+        contents = _CONTENTS.get(group.name, "")
+        rows.append([group.name, str(group.entries), _size_text(group.size), str(day), contents])
     if usage.groups:
         lines.append(terminal.table(rows, right=(1, 2)))
     return plain("\n".join(lines + _others_note(usage.others)))
