@@ -123,7 +123,7 @@ def score_seeds(points: int, seeds: int) -> None:
         history = NoisyHistory(points, KERNELS, PROBLEMS, seed=seed, rounds=2)
         changes = changes_of(curves_of(history.records())[0])
         findings = [change.finding() for change in changes if change.is_regression]
-        unclear = [change.finding() for change in changes if change.kind == "perhaps slower"]
+        unclear = [change.finding() for change in changes if change.is_unclear]
         total.update(score(history, findings, unclear))
     print(dict(total))
 

@@ -9,6 +9,8 @@ from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 
 WRONG = {"status": "fail", "error": 1.05}
+PROBED = {"status": "fail", "by_probe": True, "reason": "It drops the tail of K."}
+UNDECIDED = {"status": "skipped", "fault": "memory", "reason": "it ran out of memory"}
 
 
 def record(
@@ -29,6 +31,7 @@ def record(
         "fingerprint": "f",
         "problem": "128x128x128",
         "errors": {"relative": error},
+        "probes": "all",
         "timer": "graph",
         "control": "cublas",
         "samples": [seconds * draw.gauss(1, noise) for _ in range(12)],
@@ -90,7 +93,7 @@ class NoisyHistory:
                 measurement = Measurement(
                     **{"kernel": kernel, "fingerprint": "f", "problem": problem},
                     **{"claim": "bfloat16", "errors": {"relative": 2e-3, "budget": 8e-3}},
-                    **{"timer": "graph", "control": "cublas-bfloat16"},
+                    **{"timer": "graph", "control": "cublas-bfloat16", "probes": "all"},
                     **{"samples": samples, "control_samples": controls},
                 )
                 yield Stored(place, measurement)

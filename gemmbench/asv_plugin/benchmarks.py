@@ -29,17 +29,21 @@ def _kernel_class(
         if (spec.name, problem) not in measurements:
             raise RuntimeError("Nothing was measured: this needs the gemmbench environment_type.")
         self.measurement = measurement = measurements[spec.name, problem]
-        if measurement.status == "crashed":
-            raise RuntimeError(f"{measurement.reason}\n{measurement.log}")
         self.samples = itertools.cycle(measurement.samples)
         self.repeat = len(measurement.samples)
 
     def method(benchmark: Benchmark) -> Callable[[Any, str], Any]:
+        def require_figure(m: Measurement) -> None:
+            if benchmark.series.has_failed(m):
+                raise RuntimeError(f"{m.reason}\n{m.log}")
+
         def replay(self: Any, problem: str) -> None:
             """Moves asv's timer on by the next sample of the device's own clock."""
+            require_figure(self.measurement)
             clock.reading += next(self.samples)
 
         def read(self: Any, problem: str) -> Any:
+            require_figure(self.measurement)
             figure = benchmark.series.figure(self.measurement)
             return {"samples": figure, "number": 1} if isinstance(figure, list) else figure
 

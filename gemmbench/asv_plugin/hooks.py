@@ -21,6 +21,7 @@ from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
 from gemmbench.asv_plugin.measuring import run_point
 from gemmbench.model.point import Point
+from gemmbench.stacks import lines
 from gemmbench.stacks.stack import choose_device
 from gemmbench.store.asv_files import add_to_listing
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
@@ -46,7 +47,7 @@ def install() -> None:
             _wrap(command, "run_from_conf_args", _in_session, bound=True)
     _wrap(asv.machine.Machine, "load", _load_machine, bound=True)
     _wrap(asv.commands.compare.Compare, "run", _compare_on_one_machine, bound=True)
-    _wrap(asv.commands.publish.Publish, "run", _publish_lines_of_commits, bound=True)
+    _wrap(asv.commands.publish.Publish, "run", _publish_stored_lines, bound=True)
     _wrap(asv.util, "write_json", _write_whole)
     for module in (asv.util, asv.commands.compare):
         _wrap(module, "human_value", _in_few_digits)
@@ -96,10 +97,12 @@ def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: 
     return original(conf, **options)
 
 
-def _publish_lines_of_commits(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
+def _publish_stored_lines(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
     """asv drops results whose line is not among the configured branches."""
-    stored = sorted({point.line for point in session.current().stored_commits.values()})
-    conf.branches = list(dict.fromkeys([*conf.branches, *stored]))
+    results = Path(conf.results_dir)
+    releases = [name for name in lines.names() if any(results.glob(f"*/{name}-[0-9]*.jsonl"))]
+    commits = sorted({point.line for point in session.current().stored_commits.values()})
+    conf.branches = list(dict.fromkeys([*conf.branches, *releases, *commits]))
     return original(conf, **options)
 
 

@@ -17,6 +17,7 @@ from gemmbench.stacks import lines
 from gemmbench.stacks.stack import installed_point
 from gemmbench.store.asv_benchmarks import Benchmark
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
+from gemmbench.support.progress import plain
 from gemmbench.workflows.measuring import measure_point, store_point
 
 
@@ -55,6 +56,10 @@ def run_point(
         results.save = save_and_store
     for note in skip_notes(measurements):
         log.info(note)
+    for kernel, why in {
+        m.kernel: m.reason for m in measurements if m.wrong and not m.as_intended
+    }.items():
+        log.warning(plain(f"{kernel} is wrong in {place.point}. {why}"))
     narrowed = _narrowed(benchmarks, ours, measurements, results)
     env.measurements = measurements
     try:
@@ -80,7 +85,7 @@ def _measure(session: Session, point: Point, selected: set[tuple[str, str]]) -> 
     large = not point.commit and lines.get(point.line).own_environment
     if large and point not in session.named and point != installed_point(point.line):
         raise Unavailable("it takes gigabytes, so it is installed only when asked for by name")
-    return measure_point(project, point, cases)
+    return measure_point(project, point, cases, fresh=True)
 
 
 def _narrowed(
@@ -95,7 +100,7 @@ def _narrowed(
             index
             for index in benchmarks.benchmark_selection[name]
             if (m := by_case.get((benchmark.spec.name, problems[index])))
-            and (m.status == "crashed" or benchmark.series.figure(m) is not None)
+            and (benchmark.series.has_failed(m) or benchmark.series.figure(m) is not None)
         ]
         if not narrowed.benchmark_selection[name] and len(benchmarks) > 1:
             del narrowed[name]

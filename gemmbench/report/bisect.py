@@ -75,7 +75,7 @@ class Bisection:
                 f"It changes {', '.join(self.files[:_MOST_LISTED]) or 'no file'}"
                 + f" and {rest} more" * (rest > 0)
             )
-        return lines
+        return lines + comparison.caveats(self.closing.rows)
 
 
 class NoSearch(NamedTuple):
@@ -106,6 +106,7 @@ def why_ends_agree(ends: Comparison, track_arguments: Sequence[str]) -> str:
     return (
         f"The ends agree{doubt}. A fault can come and go between them, "
         f"which this would show: gemmbench track {shlex.join(track_arguments)}"
+        + "".join(f"\n{line}" for line in comparison.caveats(ends.rows))
     )
 
 

@@ -14,6 +14,10 @@ from gemmbench.verdicts.compare import Row, Verdict, totals_of, verdict_of
 
 Counts = Mapping[Problem, int]
 _HEADER = ("kernel", "problem", "accuracy", "error", "speed", "time", "new/old", "interval")
+_SIDE_KEYS = (
+    *("status", "reason", "fault", "bits", "rounding", "timer", "launches", "log"),
+    *("probes", "by_probe", "not_probed", "warnings"),
+)
 _QUIET_ROWS = 40  # beyond this many rows, those in which nothing changed are only counted
 _COMMENT_ROWS, _COMMENT_SENTENCES = 60, 25  # GitHub refuses a comment over 65,536 characters
 _SENTENCE_CHARACTERS = 700
@@ -99,7 +103,7 @@ def as_json(result: Comparison | NotCompared, counts: Counts) -> dict[str, Any]:
         "old": {"name": result.old.name, "stack": result.old.record},
         "new": {"name": result.new.name, "stack": result.new.record},
         "differences": {name: list(pair) for name, pair in result.differences.listed.items()},
-        "warnings": result.differences.warnings,
+        "warnings": result.differences.warnings + _kernel_warnings(result.rows),
         "totals": [total._asdict() for total in totals_of(result.rows, counts)],
         "results": list(map(row_json, result.rows)),
     }
@@ -107,8 +111,11 @@ def as_json(result: Comparison | NotCompared, counts: Counts) -> dict[str, Any]:
 
 def row_json(row: Row) -> dict[str, Any]:
     def side(seen: Observed, seconds: float | None) -> dict[str, Any]:
-        kept = ("status", "reason", "fault", "bits", "rounding", "timer", "launches", "log")
-        return {"error": seen.error, "seconds": seconds, **{k: getattr(seen, k) for k in kept}}
+        return {
+            "error": seen.error,
+            "seconds": seconds,
+            **{k: getattr(seen, k) for k in _SIDE_KEYS},
+        }
 
     ratio, (old, new) = row.speed.ratio, row.seconds or (None, None)
     return {
@@ -117,7 +124,8 @@ def row_json(row: Row) -> dict[str, Any]:
         "problem": row.new.problem,
         "speed": row.speed.change,
         "accuracy": row.accuracy.change,
-        "reason": row.accuracy.reason or row.speed.reason,
+        "reason": row.why_undecided or row.accuracy.reason or row.speed.reason,
+        "undecided": row.undecided,
         "wrong": row.new.wrong,
         "ratio": ratio and ratio.value,
         "interval": ratio and [ratio.low, ratio.high],
@@ -131,9 +139,10 @@ def row_json(row: Row) -> dict[str, Any]:
 
 def sentences(rows: Sequence[Row]) -> list[str]:
     """One for each kernel and kind of change, from its worst case."""
-    groups: dict[tuple[str, str, str], list[Row]] = {}
+    groups: dict[tuple[str, ...], list[Row]] = {}
     for row in filter(_eventful, rows):
-        groups.setdefault((row.new.kernel, row.accuracy.change, row.speed.change), []).append(row)
+        kind = row.accuracy.change, row.speed.change, row.why_undecided
+        groups.setdefault((row.new.kernel, *kind), []).append(row)
     found = [sentence(group[0], len(group) - 1) for group in groups.values()]
     quiet: dict[str, dict[str, None]] = {}
     for row in (row for row in rows if row.counts and not _eventful(row)):
@@ -151,7 +160,9 @@ def sentence(row: Row, others: int = 0) -> str:
     worse = row.accuracy.change == "worse"
     good, bad = (row.old, row.new) if worse else (row.new, row.old)
     drifted = f"is {'less' if worse else 'more'} accurate ({errors})"
-    if row.lost:
+    if row.undecided and not row.new.wrong:
+        states, details = ["could not be judged"], [f"The reason: {row.why_undecided.rstrip('.')}."]
+    elif row.lost:
         states, details = ["ran only on the old stack"], [f"The reason: {row.new.reason}."]
     elif bad.by_probe and bad.status == "fail" and good.status == "pass":
         # The probe's fault is not this case's, and need not be why its error moved.
@@ -179,7 +190,7 @@ def sentence(row: Row, others: int = 0) -> str:
 
 
 def _eventful(row: Row) -> bool:
-    return row.lost or bool({row.accuracy.change, row.speed.change} - {"same", "skipped"})
+    return row.in_doubt or bool({row.accuracy.change, row.speed.change} - {"same", "skipped"})
 
 
 def _shown(rows: Sequence[Row]) -> list[Row]:
@@ -211,12 +222,27 @@ def _cells(row: Row) -> list[str]:
 def _asides(rows: Sequence[Row], shown: Sequence[Row]) -> list[str]:
     skipped: dict[str, list[str]] = {}
     for row in rows:
-        if not row.counts:
+        if not (row.counts or row.undecided):
             skipped.setdefault(row.accuracy.reason, []).append(row.new.kernel)
     lines = [f"Skipped {len(k)}: {reason} ({terminal.names(k)})" for reason, k in skipped.items()]
     if hidden := sum(row.counts for row in rows) - len(shown):
         lines.insert(0, f"{hidden} more cases are left out of the table. --json lists them all.")
-    return lines
+    return lines + caveats(rows)
+
+
+def caveats(rows: Sequence[Row]) -> list[str]:
+    """The kernels' warnings, and the probes that were left out."""
+    sides = [seen for row in rows for seen in (row.old, row.new)]
+    return [f"Warning: {text}" for text in _kernel_warnings(rows)] + terminal.unprobed_notes(sides)
+
+
+def _kernel_warnings(rows: Sequence[Row]) -> list[str]:
+    old = terminal.kernel_warnings([row.old for row in rows])
+    new = terminal.kernel_warnings([row.new for row in rows])
+    return [
+        *(text if text in old else f"{text} (only on the new stack)" for text in new),
+        *(f"{text} (only on the old stack)" for text in old if text not in new),
+    ]
 
 
 def _totals(rows: Sequence[Row], counts: Counts) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gemmbench.model.measurement import Case
+from gemmbench.model.measurement import Case, Measurement
 from gemmbench.model.point import Point
 from gemmbench.report import markdown, terminal, words
 from gemmbench.support.progress import plain
@@ -39,16 +39,14 @@ def times_text(before: float, after: float) -> str:
     return f"{words.factor_text(before, after)} slower, {times}"
 
 
-def errors_text(before: float | None, after: float | None) -> str:
-    if after is None:
-        return "it crashes"
-    return f"relative error {words.error_text(after)}, from {words.error_text(before)},"
+def errors_text(before: Measurement | None, after: Measurement) -> str:
+    return "it crashes" if after.status == "crashed" else words.errors_text(before, after)
 
 
 def figures(change: Change, step: Step) -> str:
-    before, after = change.values(step)
     if not change.of_speed:
-        return errors_text(before, after)
+        return errors_text(step.before, step.after)
+    before, after = change.values(step)
     assert before and after
     times = " to ".join(words.seconds_text(m.time.value) for m in step.timed if m.time)
     return f"{words.factor_text(before, after)} slower, {times}"
@@ -65,7 +63,8 @@ def headline(night: Night) -> str:
         return f"regressed: {words.count(len(night.alarms_in('confirmed')), 'regression')}"
     if night.verdict == "inconclusive":
         return "inconclusive"
-    return "safe: no new regression" if night.measured else "safe: nothing new"
+    safe = "safe: no new regression" if night.measured else "safe: nothing new"
+    return safe + ", but some points are lightly judged" * bool(night.lightly_judged)
 
 
 def for_terminal(night: Night) -> str:
@@ -100,6 +99,7 @@ def as_json(night: Night) -> dict[str, Any]:
         "measured": list(map(str, night.measured)),
         "not_measured": {str(point): reason for point, reason in night.not_measured.items()},
         "postponed": night.postponed,
+        "lightly_judged": list(map(str, night.lightly_judged)),
         "doubts": night.doubts,
         "notes": night.notes,
         "alarms": [asdict(alarm) for state in STATES for alarm in night.alarms_in(state)],
@@ -114,6 +114,8 @@ def _sections(night: Night) -> list[tuple[str, list[tuple[str, str]]]]:
     done += [f"Not measured: {point}: {reason}" for point, reason in night.not_measured.items()]
     if night.postponed:
         done.append(f"Left for the next night: {words.count(night.postponed, 'point')}.")
+    if light := night.lightly_judged:
+        done.append(f"Still lightly judged: {_listed(list(map(str, reversed(light))))}.")
     sections.append(("Tonight", [("", text) for text in (*night.notes, *done)]))
     for _, rows in sections:
         if (rest := len(rows) - _MOST_LISTED) > 0:

@@ -8,6 +8,7 @@ from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.report import words
 from gemmbench.support.progress import plain
+from gemmbench.verdicts.bit_changes import bit_changes_of
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 
@@ -70,7 +71,7 @@ def check_report(measurements: Sequence[Measurement]) -> str:
             reasons[m.kernel, m.problem] = (
                 f"{m.kernel} is wrong on purpose at {m.problem}, but is now RIGHT."
             )
-    notes = [*skip_notes(measurements), *_unprobed_notes(ran)]
+    notes = [*skip_notes(measurements), *unprobed_notes(ran)]
     notes += [f"Warning: {warning}" for warning in kernel_warnings(measurements)]
     if any(m.timer == "events" for m in ran):
         notes.append("* Not captured in a CUDA graph, so this time includes the host's launching.")
@@ -82,7 +83,7 @@ def kernel_warnings(measurements: Sequence[Measurement]) -> list[str]:
     return list(dict.fromkeys(f"{m.kernel}: {text}" for m in measurements for text in m.warnings))
 
 
-def _unprobed_notes(ran: Sequence[Measurement]) -> list[str]:
+def unprobed_notes(ran: Sequence[Measurement]) -> list[str]:
     """Each note once, with the kernels that have it."""
     kernels: dict[str, list[str]] = {}
     for m in ran:
@@ -137,18 +138,27 @@ def history_report(curve: Curve, changes: list[Change], points: Sequence[Point])
     everything = [
         m for point in points for kernel in curve.kernels for m in curve.at(kernel, point)
     ]
-    parts.append("\n".join(map(paragraph, notes + skip_notes(everything))))
+    if any(m.control_samples and not m.control_is_peer for m in everything):
+        notes.append(words.NO_PEER)
+    if any(m.lightly_judged or m.undecided for m in everything):
+        notes.append("? Lightly judged: right as far as it was judged. A full run completes it.")
+    notes += [*skip_notes(everything), *unprobed_notes(everything)]
+    notes += [f"Warning: {warning}" for warning in kernel_warnings(everything)]
+    parts.append("\n".join(map(paragraph, notes)))
     lines = []
     for change in changes:
         lines.append(paragraph(words.sentence(change), "- "))
         if change.kind == "broke":
             lines.append(paragraph(change.largest.after.reason, "    "))
     parts.append("\n".join(["What changed:", *lines]) if lines else "Nothing changed.")
+    if bits := [paragraph(words.bits_sentence(one), "- ") for one in bit_changes_of(curve)]:
+        parts.append("\n".join(["As accurate as before:", *bits]))
     return plain("\n\n".join(parts))
 
 
 def _cell_text(cell: words.Cell) -> str:
+    figures = cell.figures + " ?" * cell.lightly_judged
     if cell.state == "right":
-        return cell.figures
+        return figures
     state = cell.state.upper() if cell.state in ("wrong", "crashed") else cell.state
-    return f"{cell.figures} {state}".strip()
+    return f"{figures} {state}".strip()

@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 from gemmbench.model.history import History
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.report import terminal, words
 from gemmbench.support.progress import plain
+from gemmbench.verdicts.bit_changes import bit_changes_of
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 
@@ -30,11 +32,31 @@ def for_terminal(result: TrackResult) -> str:
 
 
 def as_json(result: TrackResult) -> dict[str, Any]:
+    kernels = (problems for curve, _ in result.curves for problems in curve.kernels.values())
+    cases = [case for problems in kernels for series in problems.values() for case in series]
     return {
         "schema": 1,
         "measured": list(map(str, result.measured)),
         "not_measured": {str(point): reason for point, reason in result.not_measured.items()},
         "changes": [_row(change) for _, changes in result.curves for change in changes],
+        "lightly_judged": [_case(point, m) for point, m in cases if m.lightly_judged],
+        "undecided": [_case(point, m) for point, m in cases if m.undecided],
+        "bits_changed": [
+            {"kernel": kernel, "before": str(before), "after": str(after), "problems": problems}
+            for curve, _ in result.curves
+            for kernel, before, after, problems in bit_changes_of(curve)
+        ],
+    }
+
+
+def _case(point: Point, m: Measurement) -> dict[str, Any]:
+    return {
+        "point": str(point),
+        "kernel": m.kernel,
+        "problem": m.problem,
+        "probes": m.probes,
+        "not_probed": m.not_probed,
+        "reason": m.reason,
     }
 
 

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 from gemmbench.model.measurement import WORST_ERROR, Measurement
 from gemmbench.model.point import Point
+from gemmbench.verdicts.bit_changes import BitChange
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 from gemmbench.verdicts.speed_steps import is_mostly_the_controls
+
+NO_PEER = "† Its control computes something else, so the ratio tracks it and is no speed-up."
 
 
 def seconds_text(seconds: float) -> str:
@@ -72,13 +75,11 @@ def sentence_parts(change: Change) -> Parts:
         size, way = factor_text(before, after), change.confirmed_kind
         state = f"{verb} {size} {way} in {change.after}{since}"
         return Parts(state, f"{times} {where}", fix)
-    errors = f"relative error {error_text(after)}"
-    errors += f", from {error_text(before)}," if before is not None else ""
-    if step.before and error_text(before) == error_text(after) and after is not None:
-        errors = f"a probe shows it, while the relative error stays {error_text(after)},"
+    of_status = change.kind not in ("less accurate", "more accurate")
+    errors = errors_text(step.before, step.after, of_status=of_status)
     if change.kind == "broke":
         verb = "crashes" if step.after.status == "crashed" else "is wrong"
-        last = f"after {change.before}" if change.before else "the first measured"
+        last = f"after {change.before}" if change.before else _first(change)
         figures = f"{errors} {where}" if after is not None else where
         return Parts(f"{verb} from {change.after} ({last})", figures, fix)
     state = {
@@ -86,6 +87,30 @@ def sentence_parts(change: Change) -> Parts:
         "turned right": f"is wrong on purpose, but is right in {change.after}",
     }.get(change.kind, f"is {change.kind} in {change.after}{since}")
     return Parts(state, f"{errors} {where}", fix)
+
+
+def errors_text(before: Measurement | None, after: Measurement, *, of_status: bool = True) -> str:
+    """With `of_status`, it says when a probe changed the verdict and the error did not."""
+    old, new = error_text(before.error if before else None), error_text(after.error)
+    if of_status and after.error is not None and old == new:
+        return f"a probe shows it, while the relative error stays {new},"
+    if of_status and (after.by_probe or (before and before.by_probe and not after.wrong)):
+        return f"a probe shows it, while the relative error is {new},"
+    return f"relative error {new}" + (f", from {old}," if before and old != "none" else "")
+
+
+def _first(change: Change) -> str:
+    """Why a fault has no last good point."""
+    series = change.curve.kernels[change.kernel][change.largest.after.problem]
+    if any(m.lightly_judged for point, m in series if point < change.after):
+        return "earlier points are lightly judged, and may be wrong too"
+    return "the first measured"
+
+
+def bits_sentence(change: BitChange) -> str:
+    others = len(change.problems) - 1
+    where = f"at {change.problems[0]}" + (f" and {others} more" if others else "")
+    return f"{change.kernel} gives other bits in {change.after} than {change.before}, {where}."
 
 
 def _outcome(change: Change) -> str:
@@ -102,25 +127,29 @@ class Cell(NamedTuple):
     state: str
     figures: str = ""
     detail: str = ""
+    lightly_judged: bool = False
 
 
 def cell(curve: Curve, changes: list[Change], kernel: str, point: Point) -> Cell:
     found = curve.at(kernel, point)
     ran = [m for m in found if m.status != "skipped"]
     if not ran:
+        if undecided := [m for m in found if m.undecided]:
+            return Cell("not judged", detail=undecided[0].reason)
         return Cell("skipped", detail=found[0].reason) if found else Cell("not measured")
-    worst = max(ran, key=lambda m: (not m.as_intended, m.wrong, m.error or 0))
+    worst = max(ran, key=lambda m: (not m.as_intended, m.wrong, not m.by_probe, m.error or 0))
     if worst.status == "crashed":
         return Cell("crashed", detail=worst.reason)
     if worst.wrong:
-        return Cell(
-            "expected" if worst.as_intended else "wrong", error_text(worst.error), worst.reason
-        )
+        figures = "(probe)" if worst.by_probe else error_text(worst.error)
+        return Cell("expected" if worst.as_intended else "wrong", figures, worst.reason)
     here = [c.kind for c in changes if c.kernel == kernel and c.after == point]
     state = next((kind for kind in here if kind in ("slower", "less accurate")), "right")
-    return Cell(state, f"{error_text(worst.error)} {_mean_ratio(ran)}".strip())
+    light = any(m.lightly_judged or m.undecided for m in found)
+    return Cell(state, f"{error_text(worst.error)} {_mean_ratio(ran)}".strip(), "", light)
 
 
 def _mean_ratio(measurements: list[Measurement]) -> str:
     ratios = [ratio.value for m in measurements if (ratio := m.ratio)]
-    return f"{statistics.geometric_mean(ratios):.2f}×" if ratios else ""
+    mark = "" if all(m.control_is_peer for m in measurements) else "†"
+    return f"{statistics.geometric_mean(ratios):.2f}×{mark}" if ratios else ""

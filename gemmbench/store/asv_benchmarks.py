@@ -19,16 +19,23 @@ class Series(NamedTuple):
     figure: Callable[[Measurement], Figure]
     library: str | None = None  # only kernels that may use this have the series
 
+    def has_failed(self, m: Measurement) -> bool:
+        """asv has no verdicts, only failures. A small error or an old time would look right."""
+        if m.status == "fail":
+            return m.by_probe if self is ERROR else not m.samples
+        return m.status == "crashed"
+
 
 def _ratios(m: Measurement) -> Figure:
     return [own / other for own, other in zip(m.samples, m.control_samples, strict=False)] or None
 
 
 TIME = Series("time_gemm", "time", "seconds", lambda m: m.samples or None)
+ERROR = Series("track_error", "relative error", "error", lambda m: m.error)
 SERIES = (
     TIME,
     Series("track_ratio", "time over the control's", "ratio", _ratios),
-    Series("track_error", "relative error", "error", lambda m: m.error),
+    ERROR,
     Series("track_launch", "host time to launch", "seconds", lambda m: m.launch_seconds, "triton"),
     Series("track_compile", "cold compile time", "seconds", lambda m: m.compile_seconds, "triton"),
 )

@@ -82,10 +82,10 @@ def _update(
     new: dict[str, Figure] = {}
     for m in stored or ():
         # To asv, null is a failure, and NaN a case that was not run.
-        crashed = m.status == "crashed"
-        figure = None if crashed else benchmark.series.figure(m)
+        failed = benchmark.series.has_failed(m)
+        figure = None if failed else benchmark.series.figure(m)
         problem = repr(m.problem)
-        if (crashed or figure is not None) and _differs(held.get(problem, math.nan), figure):
+        if (failed or figure is not None) and _differs(held.get(problem, math.nan), figure):
             new[problem] = figure
     if not new:
         return False

@@ -7,8 +7,7 @@ from typing import Literal
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.verdicts.accuracy import error_grew
-from gemmbench.verdicts.changes import short_id
-from gemmbench.verdicts.history import Curve
+from gemmbench.verdicts.history import Curve, Series
 
 # Worst first.
 STATES = ("confirmed", "unconfirmed", "accepted", "refuted", "fixed")
@@ -42,10 +41,6 @@ class Alarm:
         return {(self.kernel, problem, self.of_speed) for problem in self.errors}
 
 
-def alarm_id(*parts: str) -> str:
-    return short_id(*parts)
-
-
 def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point]) -> Alarm | None:
     """A finding stays accepted when its id moves: a new stack, a gap filled, a rebase."""
 
@@ -64,18 +59,21 @@ def covering(alarm: Alarm, accepted: Iterable[Alarm], points: Mapping[str, Point
     return min(matches, key=lambda old: old.id != alarm.id, default=None)
 
 
-def growth(accepted: Alarm, alarm: Alarm, curve: Curve | None = None) -> str:
+def growth(accepted: Alarm, alarm: Alarm, curve: Curve) -> str:
     """How it has spread or become less accurate, if it has. Speed needs measuring, to tell.
 
     An alarm holds only errors. The curve that raised it tells each case's accumulator and fault.
     """
-    if spread := [problem for problem in alarm.errors if problem not in accepted.errors]:
+    stored = curve.kernels.get(alarm.kernel, {})
+    # A failed probe shows on every problem of its kernel, so on a new one it has not spread.
+    probed = {problem for problem, series in stored.items() if _last_fault_is_a_probes(series)}
+    known = accepted.errors.keys() | (probed if alarm.change == "broke" else set())
+    if spread := [problem for problem in alarm.errors if problem not in known]:
         return f"it now also shows at {', '.join(spread[:3])}"
     if alarm.of_speed:
         return ""
-    stored = curve.kernels.get(alarm.kernel, {}) if curve else {}
     for problem, now in alarm.errors.items():
-        if (then := accepted.errors[problem]) is None:
+        if (then := accepted.errors.get(problem)) is None:
             continue
         if now is None:
             return f"it now crashes at {problem}"
@@ -83,6 +81,10 @@ def growth(accepted: Alarm, alarm: Alarm, curve: Curve | None = None) -> str:
         if has_grown(then, next(sources, Measurement(problem=problem, errors={"relative": now}))):
             return f"its relative error went from {then:.2g} to {now:.2g} at {problem}"
     return ""
+
+
+def _last_fault_is_a_probes(series: Series) -> bool:
+    return next((m.by_probe for _, m in reversed(series) if m.wrong), False)
 
 
 def has_grown(error: float | None, now: Measurement) -> bool:
@@ -97,6 +99,7 @@ class Night:
     measured: list[Point] = field(default_factory=list)
     not_measured: dict[Point, str] = field(default_factory=dict)
     postponed: int = 0
+    lightly_judged: list[Point] = field(default_factory=list)  # still, when the night ends
     alarms: list[Alarm] = field(default_factory=list)
     # What keeps the night from passing, and what is only worth knowing.
     doubts: list[str] = field(default_factory=list)

@@ -127,6 +127,8 @@ def changes_of(curve: Curve) -> list[Change]:
         for one in itertools.chain(
             *map(status_steps, series), *map(error_steps, series), speed_steps(series)
         ):
+            if one.kind in ("more accurate", "faster") and one.step.after.wrong:
+                continue  # a kernel that fails a probe has gained nothing
             grouped.setdefault((one.kind, one.after), []).append(one)
         for (kind, after), found in grouped.items():
             before = max((one.before for one in found if one.before), default=None)

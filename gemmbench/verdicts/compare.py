@@ -34,11 +34,18 @@ class Row:
     @property
     def lost(self) -> bool:
         """It ran before, and the new stack declines it."""
-        return self.new.status == "skipped" and self.old.status != "skipped"
+        return self.new.status == "skipped" != self.old.status and not self.new.undecided
 
     @property
     def undecided(self) -> bool:
         return self.old.undecided or self.new.undecided
+
+    @property
+    def why_undecided(self) -> str:
+        """Empty if both sides were judged."""
+        if self.old.undecided and not self.new.undecided:
+            return f"on the old stack, {self.old.reason}"
+        return self.new.reason if self.new.undecided else ""
 
     @property
     def in_doubt(self) -> bool:
@@ -66,13 +73,13 @@ def row_of(
     old: Observed,
     new: Observed,
     runs: Sequence[Run],
-    standard: SpeedThreshold,
+    speed_threshold: SpeedThreshold,
     changed: Collection[str] | None,
 ) -> Row:
     """`changed` names the libraries and folders that differ, or is None if any kernel may care."""
     accuracy = accuracy_of(old, new)
     if runs and old.as_intended and new.as_intended:
-        speed = speed_of(runs, standard)
+        speed = speed_of(runs, speed_threshold)
     else:
         wrong = old.wrong or new.wrong
         speed = Speed("skipped", reason="a wrong answer is not timed" if wrong else "")

@@ -60,30 +60,30 @@ class Speed(NamedTuple):
     reason: str = ""
 
 
-def is_settled(old: Sequence[float], new: Sequence[float], standard: SpeedThreshold) -> bool:
+def is_settled(old: Sequence[float], new: Sequence[float], speed_threshold: SpeedThreshold) -> bool:
     """Whether more rounds in these workers would no longer change what the run says."""
-    value, low, high = map(math.log, standard.run(old, new).ratio)
-    limit = math.log1p(standard.evidence.threshold)
-    if len(old) < standard.fewest_rounds:
+    value, low, high = map(math.log, speed_threshold.run(old, new).ratio)
+    limit = math.log1p(speed_threshold.evidence.threshold)
+    if len(old) < speed_threshold.fewest_rounds:
         # The interval is still the whole range, and fresh workers will have to agree.
         return len(old) >= _ROUNDS_IF_PLAIN and max(low, -high) > _BEYOND_BIAS * limit
     inside = max(-low, high) < _PLAINLY_SAME * limit
     return inside or high - low < max(limit / 3, (abs(value) - limit) / 2)
 
 
-def is_open(runs: Sequence[Run], standard: SpeedThreshold) -> bool:
+def is_open(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> bool:
     """Whether the case needs a run in fresh workers."""
-    return len(runs) < MOST_RUNS and _decided(runs, standard) is None
+    return len(runs) < MOST_RUNS and _decided(runs, speed_threshold) is None
 
 
-def speed_of(runs: Sequence[Run], standard: SpeedThreshold) -> Speed:
-    threshold = standard.evidence_from(runs).threshold
+def speed_of(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> Speed:
+    threshold = speed_threshold.evidence_from(runs).threshold
     ratio = Estimate(
         statistics.median(run.ratio.value for run in runs),
         min(run.ratio.low for run in runs),
         max(run.ratio.high for run in runs),
     )
-    change = _decided(runs, standard) or "unclear"
+    change = _decided(runs, speed_threshold) or "unclear"
     # Time that another process takes falls on both sides, and can hide a difference or make one.
     crowded = next((run.crowded for run in runs if run.crowded), "")
     if crowded and ratio.low < 2:
@@ -99,15 +99,15 @@ def speed_of(runs: Sequence[Run], standard: SpeedThreshold) -> Speed:
     return Speed("unclear", ratio, threshold, reason + throttled)
 
 
-def _decided(runs: Sequence[Run], standard: SpeedThreshold) -> Direction | None:
-    evidence, ratios = standard.evidence_from(runs), [run.ratio for run in runs]
+def _decided(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> Direction | None:
+    evidence, ratios = speed_threshold.evidence_from(runs), [run.ratio for run in runs]
     limit = math.log1p(evidence.threshold)
     values, lows, highs = _logarithms(ratios)
     if len(runs) == 1:
         # A bias towards the new side could hide a slowdown, so a slight one is measured again.
         plain = max(-lows[0], highs[0]) < _PLAINLY_SAME * limit and values[0] < _LEAN * limit
         return "same" if plain else None
-    if _agree_on_a_slowdown(ratios, evidence, standard.miss_rate):
+    if _agree_on_a_slowdown(ratios, evidence, speed_threshold.miss_rate):
         return "worse"
     # A gain raises no alarm, so it need not allow for the number of cases.
     if _agree_on_a_slowdown([inverse(ratio) for ratio in ratios], evidence, MISS_RATE):

@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from gemmbench.model.measurement import Measurement
+from gemmbench.model.measurement import UNTIMED_FAULTS, Measurement
 from gemmbench.model.point import Point
 from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.history import Series
+from gemmbench.verdicts.probing import case_is_right
 from gemmbench.verdicts.slowdown import CONTROLLED_GPU, Evidence, exactly, is_slower, quotient
 from gemmbench.verdicts.steps import ChangeKind, Found, Step, neighbour_steps
 
@@ -55,7 +56,7 @@ def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
     blurred: list[_Blurred] = []
     outliers: list[float] = []
     for series in problems:
-        timed = [(p, m) for p, m in series if m.status == "pass"]
+        timed = [(p, m) for p, m in series if case_is_right(m) and m.fault not in UNTIMED_FAULTS]
         timed = [(p, m) for p, m in timed if len(m.samples) >= _FEWEST_SAMPLES]
         if len(timed) < (_MANY_COMMITS if series[0][0].commit else _MANY_RELEASES):
             between_neighbours += neighbour_steps(timed, _slower, "slower", "faster")

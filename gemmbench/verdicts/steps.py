@@ -8,6 +8,7 @@ from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.history import Series
+from gemmbench.verdicts.probing import case_is_right, could_hide
 
 # Worst first.
 ChangeKind = Literal[
@@ -47,20 +48,51 @@ class Found(NamedTuple):
 
 
 def status_steps(series: Series) -> Iterator[Found]:
+    """A pass that lacked the probe which shows a fault neither starts that fault nor ends it."""
     ran = [(point, m) for point, m in series if m.status != "skipped"]
+    faults: Series = []  # those that no pass has disproved yet
+    passes: Series = []  # since the last fault ended
     for index, (point, now) in enumerate(ran):
         before, then = ran[index - 1] if index else (None, None)
-        if not now.as_intended and (then is None or then.as_intended):
-            fixed_in = next((p for p, later in ran[index:] if later.as_intended), None)
+        if now.as_intended:
+            if any(could_hide(now, fault) for _, fault in faults):
+                continue
+            if now.status == "pass" and now.expected_wrong and (then is None or then.wrong):
+                yield Found("turned right", before, point, Step(then, now))
+            elif faults:
+                yield Found("fixed", faults[-1][0], point, Step(faults[-1][1], now))
+            faults.clear()
+            passes.append((point, now))
+            continue
+        if not faults:
+            sound = (pair for pair in reversed(passes) if not could_hide(pair[1], now))
+            before, then = next(sound, (None, None))
+            yield Found("broke", before, point, Step(then, now, _fix(ran[index:])))
+        elif then and case_is_right(then) and not now.by_probe and _outgrew(then, now):
+            # The kernel already failed a probe, and now the case itself goes wrong.
+            fixed_in = next((p for p, later in ran[index:] if case_is_right(later)), None)
             yield Found("broke", before, point, Step(then, now, fixed_in))
-        elif now.status == "pass" and now.expected_wrong and (then is None or then.wrong):
-            yield Found("turned right", before, point, Step(then, now))
-        elif now.as_intended and then and not then.as_intended:
-            yield Found("fixed", before, point, Step(then, now))
+        faults.append((point, now))
+        passes.clear()
+
+
+def _fix(series: Series) -> Point | None:
+    """The first pass that disproves every fault before it."""
+    faults = []
+    for point, m in series:
+        if not m.as_intended:
+            faults.append(m)
+        elif not any(could_hide(m, fault) for fault in faults):
+            return point
+    return None
+
+
+def _outgrew(then: Measurement, now: Measurement) -> bool:
+    return error_grew(then, now) or (now.status == "crashed" and then.status != "crashed")
 
 
 def error_steps(series: Series) -> Iterator[Found]:
-    right = [(point, m) for point, m in series if m.status == "pass"]
+    right = [(point, m) for point, m in series if case_is_right(m)]
     return neighbour_steps(right, error_grew, "less accurate", "more accurate")
 
 

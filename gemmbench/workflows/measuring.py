@@ -11,34 +11,60 @@ from gemmbench.stacks.builds import Build
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.store import asv_files, tracked_cases
 from gemmbench.support.errors import Unavailable
-from gemmbench.support.progress import say
+from gemmbench.support.progress import Progress, say
+from gemmbench.verdicts.probing import completed
 from gemmbench.worker import precompile
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.project import Project
 
 
-def measure_point(project: Project, point: Point, cases: Sequence[Case]) -> list[Measurement]:
-    """Stores nothing. Raises Unavailable, BrokenStack or UsageError if the point will not run."""
+def measure_point(
+    project: Project, point: Point, cases: Sequence[Case], *, fresh: bool
+) -> list[Measurement]:
+    """Unless `fresh`, a case that is stored as lightly judged is only judged again.
+
+    Stores nothing. Raises Unavailable, BrokenStack or UsageError if the point will not run.
+    """
     device = project.device_of(point.line)
     reasons = [case.spec.why_not(case.problem.shape, device) for case in cases]
     if all(reasons):
         raise Unavailable(f"every case is skipped: {reasons[0]}")
     stack, waiting = project.stack(point), {case.key for case in cases}
+    stored = {} if fresh else store.read_place(project.results, project.place(point))
+    light = {key: m for key, m in stored.items() if m.lightly_judged}
     measurements: list[Measurement] = []
     for suite in project.suites:  # each has its own kernels file, and so its own worker
         tracked = project.cases(point.line, suite)
         if not (chosen := [case for case in tracked if case.key in waiting]):
             continue
         waiting -= {case.key for case in chosen}
-        if len(chosen) == 1:  # for which there is no progress to show
+        new = [case for case in chosen if case.key not in light]
+        if len(new) == 1:  # for which there is no progress to show
             say(f"Measuring {point}")
         timed = _compiles_to_time(project, point.line, tracked)
         options = Options(
             device, suite.kernels_file, project.request.timeout, quick=project.request.quick
         )
         with Runner(stack, options) as runner:
-            measurements += runner.probe_and_measure(chosen, title=str(point), time_compiles=timed)
+            if new:
+                measurements += runner.probe_and_measure(new, title=str(point), time_compiles=timed)
+            if again := [(case, light[case.key]) for case in chosen if case.key in light]:
+                say(f"Completing {point}, which was lightly judged")
+                measurements += _complete(runner, again)
+    return measurements
+
+
+def _complete(runner: Runner, light: list[tuple[Case, Measurement]]) -> list[Measurement]:
+    cases = [case for case, _ in light]
+    runner.compile(cases)
+    probes, measurements = runner.probe_cases(cases), []
+    with Progress("Judging", len(cases)) as progress:
+        # Neighbours share inputs and references.
+        for case, stored in sorted(light, key=lambda p: (p[0].problem, p[0].spec.operand_format)):
+            judged = runner.judge(case, probes)
+            measurements.append(completed(stored, judged, quick=runner.options.quick))
+            progress.step(case.name)
     return measurements
 
 

@@ -14,6 +14,7 @@ from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.support.progress import say
 from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.history import curves_of
+from gemmbench.verdicts.probing import lacking_cases
 from gemmbench.workflows.config import Config
 from gemmbench.workflows.jobs.points import PointJobs, Pools, Visited
 from gemmbench.workflows.measuring import build_ahead, measure_point, store_point, write_asv_files
@@ -49,7 +50,7 @@ def track(
         stored = {} if fresh else store.read_place(project.results, place)
         if not cases[point.line]:
             not_measured[point] = f"no kernel here uses {point.line}"
-        elif absent := [case for case in cases[point.line] if case.key not in stored]:
+        elif absent := lacking_cases(cases[point.line], stored, quick=request.quick):
             lacking[point] = absent
         else:
             whole.append(place)
@@ -59,7 +60,10 @@ def track(
 
     if not project.on_cluster:
         build_ahead(project, lacking)
-    visited = jobs.measure(lacking) if jobs else _measure_here(project, lacking)
+    if jobs:
+        visited = jobs.measure(lacking, fresh=fresh)
+    else:
+        visited = _measure_here(project, lacking, fresh=fresh)
     not_measured |= {point: str(failure) for point, failure in visited.failures.items()}
     if unlike := [str(p.point) for p in visited.places if p != places[p.point]]:
         say(
@@ -69,12 +73,12 @@ def track(
     return _result(project.results, [*places.values(), *visited.places], cases, not_measured)
 
 
-def _measure_here(project: Project, wanted: Mapping[Point, list[Case]]) -> Visited:
+def _measure_here(project: Project, wanted: Mapping[Point, list[Case]], *, fresh: bool) -> Visited:
     """Stores each point as it ends, so that a kill loses only the one in progress."""
     visited = Visited([], {})
     for point, cases in wanted.items():
         try:
-            measurements = measure_point(project, point, cases)
+            measurements = measure_point(project, point, cases, fresh=fresh)
         except (Unavailable, BrokenStack, UsageError) as failure:
             visited.failures[point] = failure
         else:

@@ -1,6 +1,11 @@
+import json
+from types import SimpleNamespace
+
 import pytest
 
+from gemmbench.report import comparison
 from gemmbench.report.comparison import sentence
+from tests.histories import UNDECIDED
 from tests.verdicts.test_compare import row, seen
 
 PROBED = {"status": "fail", "by_probe": True, "reason": "It reads outside."}
@@ -30,3 +35,15 @@ PROBED = {"status": "fail", "by_probe": True, "reason": "It reads outside."}
 )
 def test_a_probes_fault_is_told_apart_from_the_cases_own_error(old, new, said):
     assert sentence(row(old, new)) == said
+
+
+def test_warnings_and_what_was_not_judged_are_in_every_report():
+    warned = seen(warnings=["It uses the default stream."], not_probed=["range: left out"])
+    rows = [row(seen(**UNDECIDED), seen()), row(seen(), warned)]
+    side = SimpleNamespace(name="side", record={"cpu": "a CPU"})
+    result = comparison.Comparison(side, side, SimpleNamespace(listed={}, warnings=[]), rows, {})
+    assert result.verdict == ("inconclusive", "1 case could not be judged")
+    for report in (comparison.for_terminal, comparison.as_markdown, comparison.as_json):
+        text = json.dumps(report(result, {}))
+        assert "on the old stack, it ran out of memory" in text and "range: left out" in text
+        assert "k: It uses the default stream. (only on the new stack)" in text

@@ -1,7 +1,7 @@
 from gemmbench.report.site.grid import grid_of
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import curves_of
-from tests.histories import WRONG, commit, record
+from tests.histories import PROBED, WRONG, commit, record
 
 
 def grid(*records):
@@ -60,3 +60,9 @@ def test_a_long_line_folds_into_runs_in_which_nothing_changed():
 def test_a_line_that_changes_at_every_commit_keeps_its_newest_columns():
     made = grid(*(record(i, point=commit(i), **(WRONG if i % 2 else {})) for i in range(100)))
     assert (made.left_out, len(made.columns), made.columns[-1].points) == (40, 60, [commit(99)])
+
+
+def test_a_lightly_judged_point_is_never_shown_as_right():
+    made = grid(record(1, probes="none"), record(2, **PROBED), record(3, probes="quick"))
+    assert states(made) == ["lightly judged", "wrong", "lightly judged"]
+    assert (made.pin.point.release, made.pin.lightly_judged) == ("3.1.0", ["gemm"])

@@ -12,7 +12,7 @@ from gemmbench.verdicts.speed import SpeedThreshold, is_open, is_settled, speed_
 GPU = SpeedThreshold.of("cuda", None, 300)
 
 
-def one_run(draw, standard, ratio, noise, bias):
+def one_run(draw, speed_threshold, ratio, noise, bias):
     factors, samples, clock = (1, ratio * math.exp(draw.gauss(0, bias))), ([], []), 1.0
     while len(samples[0]) < 80:
         seconds = ([], [])
@@ -22,18 +22,18 @@ def one_run(draw, standard, ratio, noise, bias):
             seconds[side].append(factors[side] * clock * spike * math.exp(draw.gauss(0, noise)))
         for kept, two in zip(samples, seconds, strict=True):
             kept.append(min(two))
-        if is_settled(*samples, standard):
+        if is_settled(*samples, speed_threshold):
             break
-    return standard.run(*samples)
+    return speed_threshold.run(*samples)
 
 
-def verdicts(count, ratio, standard=GPU, noise=0.004, bias=0.003, **disturbed):
+def verdicts(count, ratio, speed_threshold=GPU, noise=0.004, bias=0.003, **disturbed):
     draw, found = random.Random(0), []
     for _ in range(count):
         runs = []
-        while not runs or is_open(runs, standard):
-            runs.append(one_run(draw, standard, ratio, noise, bias)._replace(**disturbed))
-        found.append(speed_of(runs, standard))
+        while not runs or is_open(runs, speed_threshold):
+            runs.append(one_run(draw, speed_threshold, ratio, noise, bias)._replace(**disturbed))
+        found.append(speed_of(runs, speed_threshold))
     return found
 
 
@@ -64,7 +64,7 @@ def test_a_slowdown_that_one_pair_of_workers_mostly_hides_is_measured_again():
 
 
 def test_a_cpu_raises_its_threshold_with_its_noise():
-    noisy = {"standard": SpeedThreshold.of("cpu", None, 10), "noise": 0.15, "bias": 0.04}
+    noisy = {"speed_threshold": SpeedThreshold.of("cpu", None, 10), "noise": 0.15, "bias": 0.04}
     same = verdicts(100, 1.0, **noisy)
     assert {speed.change for speed in same} == {"same"}
     assert 0.10 < max(speed.threshold for speed in same) <= 0.25

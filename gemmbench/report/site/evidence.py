@@ -34,7 +34,9 @@ def state_of(change: Change) -> str:
 def problem_rows(change: Change) -> list[Row]:
     def row(step: Step) -> Row:
         pair = step.timed if change.of_speed else (step.before, step.after)
-        before, after = (_speed(m) if m and change.of_speed else _accuracy(m) for m in pair)
+        before, after = (
+            (_speed(m) if m and change.of_speed else _accuracy(m)) + _judged(m) for m in pair
+        )
         return Row(
             step.after.problem, before, after, step.fixed_in.release if step.fixed_in else ""
         )
@@ -83,7 +85,15 @@ def _traits(m: Measurement) -> dict[str, str]:
 def _speed(m: Measurement) -> str:
     time, ratio = m.time, m.ratio
     assert time is not None
-    return words.seconds_text(time.value) + (f", {ratio.value:.2f}× the control" if ratio else "")
+    control = "the control" if m.control_is_peer else "a control that only cancels drift"
+    return words.seconds_text(time.value) + (f", {ratio.value:.2f}× {control}" if ratio else "")
+
+
+def _judged(m: Measurement | None) -> str:
+    """What its figure does not tell."""
+    if m and m.by_probe:
+        return " (fails a probe)"
+    return " (lightly judged)" if m and m.lightly_judged else ""
 
 
 def _accuracy(m: Measurement | None) -> str:

@@ -77,7 +77,8 @@ function historyGraphs(elements, points, series) {
   function errorGraph(element) {
     const drawable = (value) => (value > 0 && value < NOT_FINITE ? value : null);
     const [error, budget] = [series.error, series.budget].map((column) => (row) => drawable(column[row]));
-    const text = (row) => `${right(row) ? "" : "wrong: "}${errorText(series.error[row])}`;
+    const verdict = (row) => (series.by_probe.includes(row) ? "fails a probe, and here: " : "wrong: ");
+    const text = (row) => `${right(row) ? "" : verdict(row)}${errorText(series.error[row])}`;
     const unplaced = (test) => rows.filter((row) => test(series.error[row])).slice(-MANY_POINTS);
     const dashed = { mode: rows.length > 1 ? "lines" : "markers", line: { color: theme("faint"), dash: "dash", width: 1.5 } };
     const traces = [
@@ -115,7 +116,7 @@ function historyGraphs(elements, points, series) {
     return plot(element, traces, { xaxis, yaxis, shapes, annotations: values.length ? crashes : [empty] });
   }
 
-  const nearControl = series.ratio.some((ratio) => ratio && ratio[0] > 0.5 && ratio[0] < 2);
+  const nearControl = series.control_is_peer && series.ratio.some((ratio) => ratio && ratio[0] > 0.5 && ratio[0] < 2);
   const parity = { type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: { color: theme("faint"), width: 1, dash: "dot" } };
   return Promise.all([
     errorGraph(elements[0]),

@@ -15,17 +15,20 @@ SIGNS = {
     "less accurate": "≈",
     "slower": "▼",
     "wrong on purpose": "○",
+    "lightly judged": "?",
     "right": "✓",
     "not measured": "–",
 }
 _RANK = {state: rank for rank, state in enumerate(SIGNS)}
 _BROKEN, _DEGRADED = ("wrong", "failed"), ("less accurate", "slower")
+_LIGHTLY = "It is lightly judged here: some probes or problems have given no verdict."
 _MOST_UNFOLDED, _MOST_COLUMNS = 24, 60
 
 
 class _Mark(NamedTuple):
     state: str
     change: Change | None = None  # the finding that was open at this point
+    lightly_judged: bool = False
 
 
 class Cell(NamedTuple):
@@ -48,6 +51,7 @@ class Pin(NamedTuple):
     broken: list[str]
     degraded: list[str]
     unmeasured: list[str]
+    lightly_judged: list[str]
 
 
 class Grid(NamedTuple):
@@ -91,6 +95,8 @@ def _trouble(mark: _Mark) -> int:
 def _state(m: Measurement) -> str:
     if m.status == "fail":
         return "wrong on purpose" if m.expected_wrong else "wrong"
+    if m.lightly_judged:
+        return "lightly judged"
     return {"pass": "right", "crashed": "failed", "skipped": "not measured"}[m.status]
 
 
@@ -98,22 +104,29 @@ def _marks(
     curve: Curve, kernel: str, changes: list[Change], order: dict[Point, int]
 ) -> list[_Mark]:
     states = ["not measured"] * len(order)
+    undecided = set()
     for series in curve.kernels[kernel].values():
         for point, m in series:
             index = order[point]
             states[index] = min(states[index], _state(m), key=_RANK.__getitem__)
-    marks = [_Mark(state) for state in states]
+            if m.undecided:
+                undecided.add(index)
+    for index in (index for index in undecided if states[index] == "right"):
+        states[index] = "lightly judged"
+    marks = [_Mark(state, None, state == "lightly judged") for state in states]
     for change in reversed([change for change in changes if change.is_regression]):
         end = order[change.fixed_in] if change.fixed_in else len(order)
         if change.last_seen and not (change.is_open or change.fixed_in):
             end = order[change.last_seen] + 1
         for index in range(order[change.after], end):
-            state = states[index]
-            if change.kind == "broke":
+            state, light = states[index], states[index] == "lightly judged"
+            if change.kind == "broke" and light and change.largest.after.probes != "none":
+                marks[index] = _Mark(state, change, light)
+            elif change.kind == "broke":
                 # Right on other problems says nothing of the one on which it broke.
                 marks[index] = _Mark(state if state in _BROKEN else "not measured", change)
-            elif state == "right":
-                marks[index] = _Mark(change.kind, change)
+            elif state == "right" or light:
+                marks[index] = _Mark(change.kind, change, light)
     return marks
 
 
@@ -124,6 +137,7 @@ def _pin(point: Point, marks: dict[str, _Mark]) -> Pin:
         broken=[k for k, mark in marks.items() if mark.change and mark.change.kind == "broke"],
         degraded=[k for k, mark in marks.items() if mark.state in _DEGRADED],
         unmeasured=[k for k, mark in marks.items() if mark.state == "not measured"],
+        lightly_judged=[k for k, mark in marks.items() if mark.lightly_judged],
     )
 
 
@@ -147,11 +161,12 @@ def _runs(rows: list[list[_Mark]], count: int) -> list[range]:
 def _cell(curve: Curve, kernel: str, marks: list[_Mark], run: range) -> Cell:
     """A run shows its newest measured point."""
     index = next((i for i in reversed(run) if marks[i].state != "not measured"), run[-1])
-    (state, change), point = marks[index], curve.points[index]
+    (state, change, light), point = marks[index], curve.points[index]
     cell = words.cell(curve, [], kernel, point)
     if state == "not measured":
         unchecked = "Not run here on the problems on which it broke." if change else ""
         return Cell(state, "", cell.detail or unchecked, change)
     ran = sum(m.status != "skipped" for m in curve.at(kernel, point))
     detail = words.sentence(change) if change else cell.detail
-    return Cell(state, cell.figures, detail or f"Right on {words.count(ran, 'problem')}.", change)
+    detail = detail or f"Right on {words.count(ran, 'problem')}."
+    return Cell(state, cell.figures, f"{detail} {_LIGHTLY}" if light else detail, change)

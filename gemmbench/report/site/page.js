@@ -35,7 +35,7 @@ async function showKernel(panel) {
   panel.querySelector("strong").textContent = name;
   await offerProblems(panel, problems, (series) => {
     const controls = [...new Set(series.control.filter(Boolean))];
-    panel.querySelector(".control").textContent = controls.join(" or ") || "the control";
+    panel.querySelector(".control").textContent = (controls.join(" or ") || "the control") + (series.control_is_peer ? "" : " †");
     return historyGraphs(panel.querySelectorAll(".plot"), points, withFigures(series));
   });
 }

@@ -12,6 +12,7 @@ from gemmbench.report import words
 from gemmbench.report.site import evidence, links, plots
 from gemmbench.report.site.grid import SIGNS, Grid, grid_of
 from gemmbench.stacks import lines
+from gemmbench.verdicts.bit_changes import BitChange, bit_changes_of
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 
@@ -25,6 +26,11 @@ class _Section(NamedTuple):
     grid: Grid
     measured_at: str
     worst: Change | None  # whose graphs are drawn first
+    bit_changes: list[BitChange]
+
+    @property
+    def has_drift_control(self) -> bool:
+        return any("†" in cell.figures for row in self.grid.rows.values() for cell in row)
 
 
 def render(
@@ -84,9 +90,8 @@ def _sections(curves: list[Curve], changes: list[Change]) -> list[_Section]:
     for curve in curves:
         own = [change for change in changes if change.curve is curve]
         grid, worst = grid_of(curve, own), next(iter(own), None)
-        sections.append(
-            _Section(_section_id(curve), curve, grid, plots.measured_last(curve), worst)
-        )
+        last, bits = plots.measured_last(curve), bit_changes_of(curve)
+        sections.append(_Section(_section_id(curve), curve, grid, last, worst, bits))
     sections.sort(key=lambda section: section.measured_at, reverse=True)
     return sorted(sections, key=order)
 

@@ -49,7 +49,14 @@ def bisect(
     kernels = options.kernels_file and options.kernels_file.read_bytes()
     build = route.repository and route.repository.build
     journal = Journal(
-        first.hash, last.hash, build, case.key, followed.kind, kernels, ends.old.record
+        first.hash,
+        last.hash,
+        build,
+        case.key,
+        followed.kind,
+        kernels,
+        ends.old.record,
+        options.quick,
     )
     if journal.marks:
         say(f"Resuming, with {len(journal.marks)} points already measured.")

@@ -11,6 +11,7 @@ from gemmbench import store
 from gemmbench.model.history import Place
 from gemmbench.model.measurement import Measurement
 from gemmbench.support.files import write_text
+from gemmbench.verdicts.probing import thoroughness
 
 _HOME = ".jobs"  # inside the results, which every node can reach
 _SECONDS_UNTIL_A_LOCK_IS_STALE = 60
@@ -45,13 +46,17 @@ def merge(
         places.append(place := records[0].place)
         with _held(results / _HOME / "lock"):
             stored = store.read_place(results, place)
-            later = [
-                m
-                for _, m in records
-                if m.key not in stored or m.measured_at > stored[m.key].measured_at
-            ]
-            keep(place, later)
+            keep(place, [m for _, m in records if _supersedes(m, stored.get(m.key))])
     return places
+
+
+def _supersedes(new: Measurement, old: Measurement | None) -> bool:
+    if old is None:
+        return True
+    if new.measured_at != old.measured_at:
+        return new.measured_at > old.measured_at
+    # Judging a case again keeps its figures, and so the time at which they were taken.
+    return old.lightly_judged and new != old and thoroughness(new) >= thoroughness(old)
 
 
 @contextlib.contextmanager

@@ -64,13 +64,15 @@ class PointJobs:
             raise Unavailable(f"planning failed: {reply}") if isinstance(reply, Died) else reply
         return list(reply)
 
-    def measure(self, wanted: Mapping[Point, list[Case]], deadline: float = math.inf) -> Visited:
+    def measure(
+        self, wanted: Mapping[Point, list[Case]], deadline: float = math.inf, *, fresh: bool = False
+    ) -> Visited:
         """Stores each point as its job ends. A point that the deadline cuts off is left out."""
         project, visited = self._project, Visited([], {})
         if wanted:
             write_asv_files(project, self._gathered)
             self._gathered = []
-        for point, reply, folder in self._visit(wanted, deadline):
+        for point, reply, folder in self._visit(wanted, deadline, fresh):
             if isinstance(reply, Exception):
                 visited.failures[point] = reply
                 say(f"{point}: not measured")
@@ -85,13 +87,13 @@ class PointJobs:
         """In a fresh worker, storing nothing. Empty if that could not be done."""
         return [
             measurement
-            for _, reply, folder in self._visit({point: cases}, deadline)
+            for _, reply, folder in self._visit({point: cases}, deadline, fresh=True)
             if not isinstance(reply, Exception)
             for _, measurement in store.read_all(folder).records
         ]
 
     def _visit(
-        self, wanted: Mapping[Point, list[Case]], deadline: float
+        self, wanted: Mapping[Point, list[Case]], deadline: float, fresh: bool
     ) -> Iterator[tuple[Point, Any, Path]]:
         device_of = self._project.device_of
         for device in dict.fromkeys(device_of(point.line) for point in wanted):
@@ -105,7 +107,7 @@ class PointJobs:
                 except (Unavailable, BrokenStack) as reason:
                     yield point, reason, self._home
                 else:
-                    tasks[point] = partial(_measure, order, point, cases)
+                    tasks[point] = partial(_measure, order, point, cases, fresh)
             yield from self._run(device, tasks, deadline)
 
     def _run(self, device: str, tasks: Mapping[Any, Task], deadline: float) -> Iterator[Any]:
@@ -141,12 +143,12 @@ def _places(order: _Order, points: Sequence[Point], folder: Path) -> list[Place]
     return list(map(order.project().place, points))
 
 
-def _measure(order: _Order, point: Point, cases: list[Case], folder: Path) -> None:
+def _measure(order: _Order, point: Point, cases: list[Case], fresh: bool, folder: Path) -> None:
     """Stores the measurements in the job's own folder."""
     project = order.project()
     project.stack(point)  # the only Unavailable that is no fault of the point's
     try:
-        measurements = measure_point(project, point, cases)
+        measurements = measure_point(project, point, cases, fresh=fresh)
     except Unavailable as reason:
         raise BrokenStack(str(reason)) from None
     store.add(folder, project.place(point), measurements)

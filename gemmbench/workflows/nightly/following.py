@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gemmbench.model.history import Place, Stored
-from gemmbench.model.measurement import Case
+from gemmbench.model.measurement import Case, Measurement
 from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.stacks.machine import find_gpu
@@ -14,6 +14,7 @@ from gemmbench.support.errors import Unavailable, UsageError
 from gemmbench.verdicts.agenda import Agenda, agenda_of, followed_part
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import Curve, curves_of
+from gemmbench.verdicts.probing import lacking_cases
 from gemmbench.verdicts.stack_changes import EarlierStack, earlier_stacks, stack_name
 from gemmbench.workflows.nightly.commits import worth_measuring
 from gemmbench.workflows.nightly.settings import Settings
@@ -29,6 +30,7 @@ class FollowedLine:
     cases: list[Case]
     device: str
     place: Place  # of the newest point
+    quick: bool = False  # whether tonight runs only the quick probes
 
     @cached_property
     def stack(self) -> str:
@@ -59,13 +61,17 @@ class StoredLine:
 
     def lacking(self, points: Sequence[Point]) -> dict[Point, list[Case]]:
         """On the current stack."""
-        here = (record for record in self._records if record.place.curve == self.curve.stack)
-        stored = {(place.point, measurement.key) for place, measurement in here}
-        absent = {p: [c for c in self._line.cases if (p, c.key) not in stored] for p in points}
+        cases, quick = self._line.cases, self._line.quick
+        absent = {p: lacking_cases(cases, self.at(p), quick=quick) for p in points}
         return {point: cases for point, cases in absent.items() if cases}
 
-    def agenda(self) -> Agenda:
-        line = self._line
+    def at(self, point: Point) -> dict[tuple[str, str, str], Measurement]:
+        """On the current stack."""
+        return {m.key: m for kernel in self.curve.kernels for m in self.curve.at(kernel, point)}
+
+    @cached_property
+    def anchors(self) -> list[Point]:
+        """The points against which the newest is held."""
         # An open finding must be found again on a new stack, or the update would silence it.
         ends = [
             end
@@ -75,9 +81,15 @@ class StoredLine:
             if change.is_regression and not change.fixed_in
             for end in (change.after, change.before)
         ]
-        anchors = [p for p in (*(stack.point for stack in self.earlier), line.pin, *ends) if p]
+        return [p for p in (*(stack.point for stack in self.earlier), self._line.pin, *ends) if p]
+
+    def agenda(self) -> Agenda:
+        line, anchors = self._line, self.anchors
         stored = {(place.point, measurement.key) for place, measurement in self._records}
         done = {p for p in line.points if all((p, case.key) in stored for case in line.cases)}
+        done -= {
+            p for p in done if any(m.lightly_judged or m.undecided for m in self.at(p).values())
+        }
         return agenda_of(line.points, anchors, self.lacking([*line.points, *anchors]), done)
 
 
@@ -110,9 +122,8 @@ def lines_to_follow(
             continue
         pin, whole = pins.get(name), project.resolve(name, refresh=False)
         known = {str(point): point for point in (*whole, *points, pin) if point}
-        followed.append(
-            FollowedLine(name, points, known, pin, cases[name], device, project.place(points[-1]))
-        )
+        place, quick = project.place(points[-1]), project.request.quick
+        followed.append(FollowedLine(name, points, known, pin, cases[name], device, place, quick))
     return followed
 
 

@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
@@ -71,6 +71,12 @@ class Rechecker:
     deadline: float
     reports: Path  # where bisect's folders go
 
+    def able_to_show(self, fault: Measurement) -> "Rechecker":
+        """The quick probes must not refute what it took all of them to find."""
+        if fault.wrong and fault.probes == "all":
+            return replace(self, line=replace(self.line, quick=False))
+        return self
+
     def compare(self, old: Point, new: Point, cases: Sequence[Case], *aspects: Aspect) -> Recheck:
         def ask() -> Recheck:
             say(f"Comparing {old} with {new}: {report.case_names(cases)}")
@@ -93,6 +99,10 @@ class Rechecker:
                 if not (new := self.jobs.measure_again(point, suspects, self.deadline)):
                     late = time.monotonic() > self.deadline
                     return Recheck([], OUT_OF_TIME if late else f"{point} could not be measured")
+                if undecided := next((m for m in new if m.undecided), None):
+                    return Recheck(
+                        [], f"{undecided.kernel}/{undecided.problem}: {undecided.reason}"
+                    )
                 cause = difference(old[0].stack, new[0].stack)
                 found = [
                     Worse(
@@ -134,9 +144,9 @@ class Rechecker:
         return culprit
 
     def _remembered(
-        self, subject: tuple[object, ...], cases: Sequence[Case], ask: Callable[[], Recheck]
+        self, asked: tuple[object, ...], cases: Sequence[Case], ask: Callable[[], Recheck]
     ) -> Recheck:
-        question = self._question(subject, cases)
+        question = self._question(asked, cases)
         if known := self.ledger.rechecks.get(question):
             return known
         answer = ask()
@@ -144,9 +154,10 @@ class Rechecker:
             self.ledger.add_recheck(self.line.place.machine, question, answer)
         return answer
 
-    def _question(self, subject: tuple[object, ...], cases: Sequence[Case]) -> str:
+    def _question(self, asked: tuple[object, ...], cases: Sequence[Case]) -> str:
         """Stored ledgers go by this hash, so the repr of its parts must never change."""
-        parts = (self.line.place.machine, self.line.stack, *subject, *sorted(c.key for c in cases))
+        asked = (*asked, "quick") if self.line.quick else asked
+        parts = (self.line.place.machine, self.line.stack, *asked, *sorted(c.key for c in cases))
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
     def _pairs(self, old: Point, new: Point, cases: Sequence[Case]) -> Iterator[Pair]:
@@ -155,8 +166,12 @@ class Rechecker:
         for suite in project.suites:
             own = {case.key for case in project.cases(self.line.name, suite)}
             if chosen := tuple(case for case in cases if case.key in own):
-                timeout = project.request.timeout
-                request = Request(kernels_file=suite.kernels_file, device=device, timeout=timeout)
+                request = Request(
+                    kernels_file=suite.kernels_file,
+                    device=device,
+                    timeout=project.request.timeout,
+                    quick=self.line.quick,
+                )
                 yield Pair(project.config, request, old, new, chosen)
 
     def _run(self, name: str, task: Callable[[Path], _Reply]) -> _Reply | str:
@@ -168,7 +183,7 @@ class Rechecker:
 
 
 def _recheck_of(rows: Sequence[Row], aspects: Sequence[Aspect], trouble: str) -> Recheck:
-    worse, cleared = [], 0
+    worse, cleared, undecided = [], 0, ""
     for row in rows:
         kernel, problem = row.new.kernel, row.new.problem
         changes = {"speed": row.speed.change, "accuracy": row.accuracy.change}
@@ -176,13 +191,17 @@ def _recheck_of(rows: Sequence[Row], aspects: Sequence[Aspect], trouble: str) ->
         never_used_the_change = row.accuracy.change == "skipped" and row.new.status == "pass"
         if "accuracy" in aspects and (row.accuracy.change == "worse" or on_both):
             change = "broke" if row.new.wrong else "less accurate"
-            errors = report.errors_text(row.old.error, row.new.error)
+            errors = report.errors_text(row.old, row.new)
             worse.append(Worse(kernel, problem, change, errors, on_both))
         elif "speed" in aspects and row.speed.change == "worse" and row.seconds:
             worse.append(Worse(kernel, problem, "slower", report.times_text(*row.seconds)))
+        elif row.undecided:
+            undecided = undecided or f"{kernel}/{problem}: {row.why_undecided}"
         elif never_used_the_change or all(changes[a] in ("same", "better") for a in aspects):
             cleared += 1
         elif len(aspects) == 1 or "unclear" in changes.values():
             reason = row.accuracy.reason or row.speed.reason or "it was not timed"
             trouble = trouble or f"{kernel}/{problem}: {reason}"
+    if undecided:  # unlike noise in one timing, it leaves the whole question open
+        return Recheck(worse, undecided)
     return Recheck(worse, trouble or ("" if rows else "none of the cases ran"), cleared)

@@ -8,6 +8,7 @@ from gemmbench import store
 from gemmbench.model.history import Stored
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
+from gemmbench.report import terminal
 from gemmbench.store.ledger import Ledger
 from gemmbench.support.errors import Unavailable
 from gemmbench.verdicts.agenda import in_turns
@@ -55,8 +56,9 @@ class Rounds:
             if self._measure([line], watch.culprits, share=1):
                 watch = self._watched(rechecker)
             night.alarms += watch.found.alarms
-            night.doubts += [*watch.found.doubts, *self._doubts_on_newest(line)]
+            night.doubts += watch.found.doubts
             night.notes += watch.found.notes
+            self._weigh_the_newest(line)
         night.postponed = len({*urgent, *backlog} - {*night.measured, *night.not_measured})
         seen = {*ledger.alarms, *(alarm.id for alarm in night.alarms)}
         if unknown := [name for name in self.settings.accepted if name not in seen]:
@@ -88,16 +90,30 @@ class Rounds:
         watch.run()
         return watch
 
-    def _doubts_on_newest(self, line: FollowedLine) -> list[str]:
+    def _weigh_the_newest(self, line: FollowedLine) -> None:
         """A release with no wheel for this Python is no fault, but a commit that won't build is."""
-        usable = [p for p in line.points if p.commit or p not in self._unavailable]
-        if not usable:
-            return [f"No release of {line.name} could be installed."]
+        doubts = self.night.doubts
+        if not (usable := [p for p in line.points if p.commit or p not in self._unavailable]):
+            doubts.append(f"No release of {line.name} could be installed.")
+            return
         stored, newest = StoredLine(line, self._records), usable[-1]
-        if stored.lacking([newest]):
-            reason = self.night.not_measured.get(newest, OUT_OF_TIME)
-            return [f"The newest point, {newest}, is not measured: {reason}"]
-        there = [m for kernel in stored.curve.kernels for m in stored.curve.at(kernel, newest)]
-        if all(m.status == "skipped" for m in there):
-            return [f"Every case was skipped at {newest}: {there[0].reason}"]
-        return []
+        for point in dict.fromkeys([newest, *stored.anchors]):
+            undecided = [m for m in stored.at(point).values() if m.undecided]
+            doubts += [f"At {point}: {note}" for note in terminal.skip_notes(undecided)]
+        there, reason = stored.at(newest), self.night.not_measured.get(newest, OUT_OF_TIME)
+        lacking = [there.get(case.key) for case in stored.lacking([newest]).get(newest, ())]
+        if None in lacking:
+            doubts.append(f"The newest point, {newest}, is not measured: {reason}")
+        elif light := [m for m in lacking if m and m.lightly_judged]:
+            if newest in self.night.measured:
+                reason = "; ".join(terminal.unprobed_notes(light))
+            doubts.append(f"The newest point, {newest}, is only lightly judged: {reason}")
+        elif not lacking and all(m.status == "skipped" for m in there.values()):
+            doubts.append(f"Every case was skipped at {newest}: {there.popitem()[1].reason}")
+        quick = [m for m in there.values() if m.lightly_judged and m.probes == "quick"]
+        self.night.notes += [f"At {newest}: {note}" for note in terminal.unprobed_notes(quick)]
+        self.night.lightly_judged += [
+            point
+            for point in line.points
+            if any(m.lightly_judged for m in stored.at(point).values())
+        ]

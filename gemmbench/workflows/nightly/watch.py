@@ -11,8 +11,9 @@ from gemmbench.model.point import Point
 from gemmbench.report import night as report
 from gemmbench.report import words
 from gemmbench.store.ledger import Culprit, Recheck, Worse
-from gemmbench.verdicts.alarms import Alarm, Night, alarm_id, covering, growth, has_grown
-from gemmbench.verdicts.changes import Change, changes_of
+from gemmbench.verdicts.alarms import Alarm, Night, covering, growth, has_grown
+from gemmbench.verdicts.changes import Change, changes_of, short_id
+from gemmbench.verdicts.probing import case_is_right
 from gemmbench.verdicts.stack_changes import EarlierStack, worsened
 from gemmbench.workflows.nightly.following import StoredLine
 from gemmbench.workflows.nightly.recheck import Aspect, Rechecker
@@ -74,7 +75,10 @@ class Watch:
         newest, cases = self._line.known[alarm.newest], self._cases(alarm.kernel, alarm.errors)
         aspect: Aspect = "speed" if alarm.of_speed else "accuracy"
         good = self._baseline(change) or newest
-        seen = self._rechecker.compare(good, newest, cases, aspect)
+        if alarm.of_speed and (untimed := self._confirmed_despite_a_probe(alarm, good, newest)):
+            return untimed
+        rechecker = self._rechecker.able_to_show(change.largest.after)
+        seen = rechecker.compare(good, newest, cases, aspect)
         if change.before and not seen.worse and self._kernels_file_changed(good, newest):
             # compare reads today's file on both sides, so only stored results can show that edit.
             stored = [step.before for step in change.steps if step.before]
@@ -88,11 +92,29 @@ class Watch:
             elsewhere = f" {good} is now wrong too, so look at the kernels file and the stack."
             return replace(alarm, note=alarm.note + elsewhere * bool(change.before))
         bad = change.after
-        if bad != newest and not (own := self._rechecker.compare(good, bad, cases, aspect)).worse:
+        if bad != newest and not (own := rechecker.compare(good, bad, cases, aspect)).worse:
             if alarm.cases <= self._explained:
                 return _dismissed(alarm, own, f"Side by side, {bad} is no worse than {good}.")
             bad = newest
-        return self._bisected(alarm, good, bad, seen.worse[0])
+        return self._bisected(alarm, good, bad, seen.worse[0], rechecker)
+
+    def _confirmed_despite_a_probe(self, alarm: Alarm, good: Point, newest: Point) -> Alarm | None:
+        """For a slowdown with an end that fails a probe, which `compare` would not time."""
+        old, new = (
+            [m for m in self._curve.at(alarm.kernel, point) if m.problem in alarm.errors]
+            for point in (good, newest)
+        )
+        if not any(m.by_probe for m in new):
+            note = f"{good} fails a probe, so being slower than it is no regression."
+            return (
+                replace(alarm, state="refuted", note=note) if any(m.by_probe for m in old) else None
+            )
+        held = self._rechecker.hold(old, newest, self._cases(alarm.kernel, alarm.errors), times=2)
+        if any(one.change == "slower" for one in held.worse):
+            return replace(
+                alarm, state="confirmed", note="It fails a probe, so it is not bisected."
+            )
+        return _dismissed(alarm, held, f"Measured again, {newest} is no slower than {good}.")
 
     def _baseline(self, change: Change) -> Point | None:
         """The last good point, or an earlier one where noise has blurred the step's place."""
@@ -108,9 +130,11 @@ class Watch:
         changed = {repository.folder / name for name in repository.changed_files(old, new)}
         return any(suite.kernels_file in changed for suite in project.suites)
 
-    def _bisected(self, alarm: Alarm, good: Point, bad: Point, worst: Worse) -> Alarm:
+    def _bisected(
+        self, alarm: Alarm, good: Point, bad: Point, worst: Worse, by: Rechecker | None = None
+    ) -> Alarm:
         (case,) = self._cases(alarm.kernel, [worst.problem])
-        found = self._rechecker.bisect(alarm.id, good, bad, case, worst.change)
+        found = (by or self._rechecker).bisect(alarm.id, good, bad, case, worst.change)
         if not isinstance(found, Culprit):
             return replace(alarm, note=f"{alarm.note} Bisecting named no point: {found}".strip())
         by_hash = {point.hash: point for point in self._line.known.values()} | self._line.known
@@ -183,7 +207,7 @@ class Watch:
             return replace(alarm, state="accepted", note=note)
         alarm = replace(
             alarm,
-            id=alarm_id(accepted.id, "growth"),
+            id=short_id(accepted.id, "growth"),
             cause="growth",
             since=accepted.newest,
             sentence=f"{alarm.kernel} has got worse since {accepted.id} was accepted, "
@@ -232,7 +256,7 @@ class Watch:
         for (kernel, change), found in groups.items():
             problems = [one.problem for one in found]
             alarm = self._alarm(
-                alarm_id(self._curve.machine, self._line.name, kernel, change, since),
+                short_id(self._curve.machine, self._line.name, kernel, change, since),
                 kernel,
                 change,
                 cause,
@@ -260,10 +284,10 @@ class Watch:
         errors: dict[str, float | None] = {}
         for problem in problems:
             series = self._curve.kernels.get(kernel, {}).get(problem, [])
-            shows = ("fail", "crashed") if change == "broke" else ("pass",)
-            seen = [
-                (p, m.error) for p, m in series if m.status in shows and p <= self._line.points[-1]
-            ]
+            showing = (
+                (p, m) for p, m in series if (m.wrong if change == "broke" else case_is_right(m))
+            )
+            seen = [(p, m.error) for p, m in showing if p <= self._line.points[-1]]
             point, errors[problem] = seen[-1] if seen else (at, None)
             newest = max(newest, point)
         where = (self._curve.machine, self._line.name)
@@ -280,7 +304,7 @@ class Watch:
         return {(case.spec.name, str(case.problem)): case for case in self._line.cases}
 
     def _stored_at(self, point: Point) -> list[Measurement]:
-        return [m for kernel in self._curve.kernels for m in self._curve.at(kernel, point)]
+        return list(self._stored.at(point).values())
 
 
 def _dismissed(alarm: Alarm, seen: Recheck, refutation: str) -> Alarm:

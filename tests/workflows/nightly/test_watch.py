@@ -14,14 +14,15 @@ from gemmbench.model.statistics import Estimate
 from gemmbench.report.bisect import Bisection, Boundary
 from gemmbench.store.ledger import Ledger
 from gemmbench.verdicts.accuracy import Accuracy
-from gemmbench.verdicts.alarms import Alarm, covering
+from gemmbench.verdicts.alarms import Alarm, Night, covering
 from gemmbench.verdicts.compare import Row
 from gemmbench.verdicts.speed import Run, Speed
 from gemmbench.workflows.nightly.following import FollowedLine, StoredLine
 from gemmbench.workflows.nightly.recheck import Pair, Rechecker
+from gemmbench.workflows.nightly.rounds import Rounds
 from gemmbench.workflows.nightly.watch import Watch
 from gemmbench.workflows.request import Request
-from tests.histories import WRONG, commit, record
+from tests.histories import PROBED, UNDECIDED, WRONG, commit, record
 
 SPEC = Spec("gemm", "bfloat16", "bfloat16", "bfloat16", fingerprint="f")
 SLOW = {"seconds": 1.3e-3}
@@ -37,7 +38,7 @@ class World:
     def __init__(self, folder, monkeypatch):
         self.folder, self.records, self.truth, self.commands = folder, [], {}, []
         self.driver, self.torch, self.noisy, self.accepted = "570.1", "2.11", False, {}
-        self.problems = ["128x128x128"]
+        self.problems, self.quick = ["128x128x128"], False
         monkeypatch.setattr(Rechecker, "_run", lambda _, name, task: task(folder))
         monkeypatch.setattr(Pair, "compare", lambda pair, *_: self.compare(pair))
         monkeypatch.setattr(Pair, "bisect", lambda pair, *_: self.bisect(pair))
@@ -64,6 +65,8 @@ class World:
         ratio = Estimate(*[new.time.value / old.time.value] * 3)
         change = "unclear" if self.noisy else "worse" if ratio.value > 1.02 else "same"
         accuracy = Accuracy(("unclear" if old.wrong else "worse") if new.wrong else "same")
+        if old.undecided or new.undecided:
+            accuracy, change = Accuracy("skipped"), "skipped"
         runs = [Run(ratio, old.time.value, new.time.value)]
         return Row(old, new, accuracy, Speed(change, ratio, reason="too noisy"), runs, False)
 
@@ -84,7 +87,9 @@ class World:
         points = list(map(point, sorted(self.truth)))
         cases = [Case(SPEC, Problem.parse(problem)) for problem in self.problems]
         known, place = {str(p): p for p in points}, Place("gpu", self.curve, points[-1])
-        return FollowedLine("cutlass", points, known, pin and point(pin), cases, "cuda", place)
+        return FollowedLine(
+            "cutlass", points, known, pin and point(pin), cases, "cuda", place, self.quick
+        )
 
     def night(self, pin=None):
         line = self.line(pin)
@@ -257,6 +262,61 @@ def test_an_update_neither_silences_an_open_finding_nor_revives_an_accepted_one(
     world.accept()
     world.update(driver="590.1")
     assert world.night() == ("safe", [("point", "accepted")])
+
+
+def test_the_quick_probes_do_not_refute_what_all_of_them_found(world, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        Pair, "compare", lambda p, *_: asked.append(p.request.quick) or world.compare(p)
+    )
+    world.quick = True
+    world.add(3, PROBED)
+    world.add(4, {"probes": "quick"})
+    assert world.night() == ("regressed", [("point", "confirmed")])
+    assert world.night(pin=1)[0] == "regressed" and asked == [False, True]
+
+
+def test_a_case_that_cannot_be_judged_again_refutes_nothing(world):
+    world.add(3, **WRONG)
+    world.truth[2] = UNDECIDED
+    assert world.night() == ("inconclusive", [("point", "unconfirmed")])
+    assert "out of memory" in world.alarms[0].note
+
+
+def test_an_update_after_which_a_case_cannot_be_judged_is_in_doubt(world):
+    world.update(UNDECIDED, driver="570.2")
+    assert world.night() == ("inconclusive", [])
+
+
+def test_a_slowdown_is_confirmed_beside_a_failed_probe_but_not_as_the_price_of_its_fix(world):
+    world.add(3, PROBED)
+    world.add(4, PROBED | SLOW)
+    assert world.night() == ("regressed", [("point", "confirmed")] * 2)
+    world.records.pop()
+    world.add(4, SLOW)
+    assert world.night() == ("safe", [("point", "refuted"), ("point", "fixed")])
+
+
+def test_a_failed_probe_on_one_more_shape_is_no_growth(world):
+    world.add(3, PROBED)
+    world.night()
+    world.accept()
+    world.problems.append("64x64x64")
+    world.records += [world.measured(minor, "64x64x64") for minor in world.truth]
+    assert world.night() == ("safe", [("point", "accepted")])
+
+
+@pytest.mark.parametrize("newest", [UNDECIDED, {"probes": "none"}])
+def test_what_was_not_judged_in_full_is_on_the_agenda_and_keeps_the_night_in_doubt(world, newest):
+    world.problems.append("64x64x64")
+    world.records += [world.measured(minor, "64x64x64") for minor in world.truth]
+    world.add(3, {"probes": "quick"})
+    world.add(4)
+    world.records[-1] = world.measured(4, "64x64x64", **newest)
+    assert StoredLine(world.line(), world.records).agenda() == ([point(4)], [point(3)])
+    rounds = Rounds(None, None, None, Night(), 0, 0, world.folder, world.records)
+    rounds._weigh_the_newest(world.line())
+    assert rounds.night.verdict == "inconclusive" and point(3) in rounds.night.lightly_judged
 
 
 def test_a_damaged_line_of_the_ledger_is_named_and_kept(world, capsys):
