@@ -5,7 +5,6 @@ from tests.copies import copy_of_gemmbench
 
 KERNELS = """
 import gemmbench
-import torch
 
 int8 = gemmbench.kernel(dtype="bfloat16", weights="int8", shapes="32x48x64")
 
@@ -22,8 +21,8 @@ def narrow_scales(a, codes, scales):
     return right(a, codes, scales.bfloat16())
 
 @int8
-def unsigned_codes(a, codes, scales):
-    return right(a, codes.view(torch.uint8), scales)
+def loses_the_lowest_code(a, codes, scales):
+    return right(a, codes.clamp(min=-127), scales)
 """
 
 
@@ -43,5 +42,5 @@ def test_a_new_format_is_one_file(cli):
         "right": ("pass", ""),
         "one_scale_for_all": ("fail", "scales"),
         "narrow_scales": ("fail", "scales"),
-        "unsigned_codes": ("fail", "packing"),
+        "loses_the_lowest_code": ("fail", "packing"),
     }, done.output
