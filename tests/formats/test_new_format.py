@@ -1,46 +1,59 @@
+"""The format that CONTRIBUTING.md gives as its recipe."""
+
 import re
 
+import pytest
+
+import gemmbench
+from gemmbench import formats
 from tests.conftest import ROOT
 from tests.copies import copy_of_gemmbench
 
+FORMAT_FILE = "gemmbench/formats/int8_weights.py"
+INT8 = {"dtype": "bfloat16", "weights": "int8"}
 KERNELS = """
 import gemmbench
 
-int8 = gemmbench.kernel(dtype="bfloat16", weights="int8", shapes="32x48x64")
-
-@int8
-def right(a, codes, scales):
+@gemmbench.kernel(dtype="bfloat16", weights="int8", shapes="32x48x64")
+def linear(a, codes, scales):
     return (a.float() @ codes.float() * scales).bfloat16()
-
-@int8
-def one_scale_for_all(a, codes, scales):
-    return right(a, codes, scales[0, 0])
-
-@int8
-def narrow_scales(a, codes, scales):
-    return right(a, codes, scales.bfloat16())
-
-@int8
-def loses_the_lowest_code(a, codes, scales):
-    return right(a, codes.clamp(min=-127), scales)
 """
 
 
-def follow_recipes(folder, *paths):
-    """Adds to a copy of gemmbench the examples in CONTRIBUTING.md that start with these paths."""
-    copy_of_gemmbench(folder)
+def example(path):
+    """The block of code in CONTRIBUTING.md whose first line names this file."""
     page = (ROOT / "CONTRIBUTING.md").read_text()
-    examples = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL))
-    for path in paths:
-        (folder / path).write_text(examples[path])
+    return dict(re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL))[path]
+
+
+def add_to_this_process(monkeypatch, package, path, name):
+    """For wrong kernels, since `check` takes seconds to confirm each in a fresh worker."""
+    exec(example(path), defined := {})
+    kinds = [*package.kinds(), defined[name]]
+    monkeypatch.setattr(package, "kinds", lambda: kinds)
+
+
+def linear(a, codes, scales, bias=0):
+    return (a.float() @ codes.float() * scales + bias).bfloat16()
 
 
 def test_a_new_format_is_one_file(cli):
-    follow_recipes(cli.folder, "gemmbench/formats/int8_weights.py")
+    copy_of_gemmbench(cli.folder)
+    cli.write(FORMAT_FILE, example(FORMAT_FILE))
     done = cli.check("--kernels", cli.write("kernels.py", KERNELS), "--device=cpu", "--quick")
-    assert {name: (row["status"], row["fault"]) for name, row in done.rows.items()} == {
-        "right": ("pass", ""),
-        "one_scale_for_all": ("fail", "scales"),
-        "narrow_scales": ("fail", "scales"),
-        "loses_the_lowest_code": ("fail", "packing"),
-    }, done.output
+    assert (done.returncode, done.rows["linear"]["status"]) == (0, "pass"), done.output
+
+
+@pytest.mark.parametrize(
+    ("wrong", "fault"),
+    [
+        (lambda a, codes, scales: linear(a, codes, scales[0, 0]), "scales"),
+        (lambda a, codes, scales: linear(a, codes, scales.bfloat16()), "scales"),
+        (lambda a, codes, scales: linear(a, codes.clamp(min=-127), scales), "packing"),
+        (lambda a, codes, scales: linear(a[:, 1:], codes[1:], scales), "wrong-values"),
+    ],
+)
+def test_a_wrong_kernel_of_a_new_format_fails_with_its_cause(monkeypatch, wrong, fault):
+    add_to_this_process(monkeypatch, formats, FORMAT_FILE, "FORMAT")
+    with pytest.raises(AssertionError, match=rf"\[{fault}\]"):
+        gemmbench.assert_correct(wrong, device="cpu", **INT8)

@@ -1,46 +1,43 @@
-from tests.formats.test_new_format import follow_recipes
+"""The operation that CONTRIBUTING.md gives as its recipe, alone and on that page's format."""
 
-KERNELS = """
+import pytest
+
 import gemmbench
+from gemmbench import formats, ops
+from tests.copies import copy_of_gemmbench
+from tests.formats.test_new_format import FORMAT_FILE, INT8, add_to_this_process, example, linear
 
-biased = gemmbench.kernel(op="biased", shapes="32x48x64")
-on_int8 = gemmbench.kernel(dtype="bfloat16", weights="int8", op="biased", shapes="32x48x64")
-
-@biased
-def right(a, b, bias):
+OPERATION_FILE = "gemmbench/ops/biased.py"
+ON_FLOAT32 = """
+@gemmbench.kernel(op="biased")
+def dense(a, b, bias):
     return a @ b + bias
-
-@biased
-def no_bias(a, b, bias):
-    return a @ b
-
-@biased
-def narrow_a(a, b, bias):
-    return a.bfloat16().float() @ b + bias
-
-@on_int8
-def right_on_int8(a, codes, scales, bias):
-    return (a.float() @ codes.float() * scales + bias).bfloat16()
-
-@on_int8
-def no_scales(a, codes, scales, bias):
-    return right_on_int8(a, codes, 1, bias)
-
-@on_int8
-def bias_before_scales(a, codes, scales, bias):
-    return right_on_int8(a, codes, scales, bias * scales)
 """
 
 
 def test_a_new_operation_is_one_file_and_works_with_a_new_format(cli):
-    follow_recipes(cli.folder, "gemmbench/ops/biased.py", "gemmbench/formats/int8_weights.py")
-    done = cli.check("--kernels", cli.write("kernels.py", KERNELS), "--device=cpu", "--quick")
-    assert {name: (row["status"], row["fault"]) for name, row in done.rows.items()} == {
-        "right": ("pass", ""),
-        "no_bias": ("fail", "operand"),
-        "narrow_a": ("fail", "input-bits"),
-        "right_on_int8": ("pass", ""),
-        "no_scales": ("fail", "scales"),
-        "bias_before_scales": ("fail", "operand"),
-    }, done.output
-    assert "input bias" in done.rows["no_bias"]["reason"]
+    copy_of_gemmbench(cli.folder)
+    for path in (FORMAT_FILE, OPERATION_FILE):
+        cli.write(path, example(path))
+    kernels = cli.write("kernels.py", example("kernels.py") + ON_FLOAT32)
+    done = cli.check("--kernels", kernels, "--shapes=32x48x64", "--device=cpu", "--quick")
+    statuses = {name: row["status"] for name, row in done.rows.items()}
+    assert statuses == {"linear": "pass", "dense": "pass"}, done.output
+
+
+@pytest.mark.parametrize(
+    ("wrong", "declared", "cause"),
+    [
+        (lambda a, b, bias: a @ b, {}, "mishandles its input bias"),
+        (lambda a, b, bias: a.bfloat16().float() @ b + bias, {}, "input A keeps 7 fraction bits"),
+        (lambda a, b, scales, bias: linear(a, b, 1, bias), INT8, "scales are wrong"),
+        (lambda a, b, s, bias: linear(a, b, s, bias * s), INT8, "mishandles its input bias"),
+    ],
+)
+def test_a_wrong_kernel_of_a_new_operation_fails_with_its_cause(
+    monkeypatch, wrong, declared, cause
+):
+    add_to_this_process(monkeypatch, formats, FORMAT_FILE, "FORMAT")
+    add_to_this_process(monkeypatch, ops, OPERATION_FILE, "OPERATION")
+    with pytest.raises(AssertionError, match=cause):
+        gemmbench.assert_correct(wrong, device="cpu", op="biased", **declared)
