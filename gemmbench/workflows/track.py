@@ -64,7 +64,9 @@ def track(
         visited = jobs.measure(lacking, fresh=fresh)
     else:
         visited = _measure_here(project, lacking, fresh=fresh)
-    not_measured |= {point: str(failure) for point, failure in visited.failures.items()}
+    for point, failure in visited.failures.items():
+        partly = not fresh and store.read_place(project.results, places[point])
+        not_measured[point] = f"{failure}" + " (What was stored of it stands.)" * bool(partly)
     if unlike := [str(p.point) for p in visited.places if p != places[p.point]]:
         say(
             f"Warning: {', '.join(unlike)} ran on another machine or stack than the rest, and so "
