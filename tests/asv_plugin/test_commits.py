@@ -27,7 +27,7 @@ def test_a_suite_tracks_its_own_commits(cli):
     # An edit in the work tree neither changes a commit's result, nor ends its curve.
     cli.write("impl.py", RIGHT)
     cli.write("kernels.py", KERNELS.replace("impl.gemm(a, b)", "impl.gemm(a, b) * 1"))
-    done = cli("track", f"{root}..HEAD", **on_cpu)
+    done = cli("track", f"{root}..HEAD", "--quick", **on_cpu)
     assert done.returncode == 0, done.output
     assert "Already stored: 1 of 3" in done.output
     assert "this commit has no module impl" in done.output
@@ -40,7 +40,7 @@ def test_a_suite_tracks_its_own_commits(cli):
     # A range that opens on the fault names where it began, even while the work tree is broken.
     cli.write("impl.py", "def half_written(:")
     assert f"from mine@{bad[:10]} (after mine@{good[:10]})" in " ".join(
-        cli("track", "HEAD", **on_cpu).stdout.split()
+        cli("track", "HEAD", "--quick", **on_cpu).stdout.split()
     )
 
 

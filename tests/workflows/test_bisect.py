@@ -25,7 +25,10 @@ def test_a_fault_planted_among_200_commits_takes_at_most_12_points(cli):
     ]
     before = repo.snapshot()
     file = cli.write("kernels.py", SMALL)
-    done = bisect(cli, commits[0], "HEAD", "--repo", "repo", "--kernels", file, "--device", "cpu")
+    done = bisect(
+        cli, commits[0], "HEAD", "--repo", "repo", "--kernels", file, "--device=cpu", "--quick"
+    )
+    assert "--quick leaves them out" in done.stdout
     report = done.report
     assert (done.returncode, report["change"]) == (0, "broke"), done.output
     assert [report["before"], report["after"]] == commits[136:138]

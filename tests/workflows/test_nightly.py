@@ -33,7 +33,8 @@ def test_three_nights_quiet_then_a_planted_regression_then_accepted(cli):
     files |= {"benchmarks/__init__.py": "", "benchmarks/gemm.py": SUITE}
     first = repo.commit(files | {".gitignore": "site\nnight.*\n__pycache__\n.asv\n"})
 
-    quiet = night(cli, "--device", "cpu")
+    quiet = night(cli, "--device", "cpu", "--quick")
+    assert "--quick leaves them out" in quiet.stdout and quiet.report["lightly_judged"]
     assert quiet.returncode == 0, quiet.output
     assert quiet.report["measured"] == [f"ours@{first[:10]}"] and not quiet.report["alarms"]
     assert repo.git("status", "--porcelain") == ""
@@ -42,7 +43,7 @@ def test_three_nights_quiet_then_a_planted_regression_then_accepted(cli):
     planted = repo.commit({"impl.py": NARROW}, "Go <b>faster</b>")
     cli.write("unfinished.txt", "the user's own")
     repo.git("add", "unfinished.txt")
-    bad = night(cli, GITHUB_STEP_SUMMARY="night.md")
+    bad = night(cli, "--quick", GITHUB_STEP_SUMMARY="night.md")
     assert bad.returncode == 1, bad.output
     # The first night's commit of results is no point of its own.
     assert bad.report["measured"] == [f"ours@{planted[:10]}"]
@@ -57,7 +58,7 @@ def test_three_nights_quiet_then_a_planted_regression_then_accepted(cli):
 
     cli.write("asv.conf.json", config(accepted={alarm["id"]: "bfloat16 is enough here"}))
     head = repo.git("rev-parse", "HEAD")
-    accepted = night(cli, "--shapes", "32x32x32")  # which keeps the suite's kernels
+    accepted = night(cli, "--shapes", "32x32x32", "--quick")  # which keeps the suite's kernels
     assert accepted.returncode == 0, accepted.output
     assert "bfloat16 is enough here" in " ".join(accepted.stdout.split())
     assert not accepted.report["measured"]

@@ -38,7 +38,13 @@ KERNELS = """
     def of_another_line(a, b):
         return a @ b
 """
-TRACK = ("track", "numpy-2.2.5..numpy-2.2.6", "--kernels", "kernels.py", "--shapes", "32x32x32")
+TRACK = (
+    "track",
+    "numpy-2.2.5..numpy-2.2.6",
+    "--kernels=kernels.py",
+    "--shapes=32x32x32",
+    "--quick",
+)
 
 
 def wait_for(condition):
@@ -90,11 +96,13 @@ def test_a_killed_run_loses_only_the_point_in_progress_and_the_next_resumes(cli)
 
 def test_jobs_on_other_hosts_store_their_point_and_asvs_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    request = Request(match=("strided",), problems=(Problem.parse("8x8x8"),), device="cpu")
+    request = Request(
+        match=("strided",), problems=(Problem.parse("8x8x8"),), device="cpu", quick=True
+    )
     pools, config = Pools(LocalPool(), LocalPool(), remote=True), load_config()
     result = track(config, request, "numpy-2.2.6", fresh=False, pools=pools)
     ((place, m),) = result.history.records
-    assert (result.measured, m.stack["numpy"]) == ([place.point], "2.2.6")
+    assert (result.measured, m.stack["numpy"], m.probes) == ([place.point], "2.2.6", "quick")
     rows = json.loads(result_path(config.results, place).read_text())["results"]
     assert rows["gemm.numpy_strided.track_error"][:2] == [[m.error], [["'8x8x8'"]]]
     assert [path.name for path in (config.results / ".jobs").iterdir()] == [".gitignore"]

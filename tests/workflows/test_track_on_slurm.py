@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
     not (_CONF.is_file() and "gemmbench-trial" in _CONF.read_text()),
     reason="needs the one-node Slurm of scripts/with-slurm",
 )
-TRACK = ("track", "numpy-2.2.5..numpy-2.3.0")
+TRACK = ("track", "numpy-2.2.5..numpy-2.3.0", "--quick")
 
 
 def accuracy(results):
