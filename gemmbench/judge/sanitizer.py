@@ -23,4 +23,6 @@ def with_sanitizer(outcome: Outcome, command: Sequence[str]) -> str:
         return outcome.reason
     # With torch's caching allocator, a stray access lands inside a block that looks legal.
     sanitizer = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --target-processes all"
-    return f"{outcome.reason}\nTo find the line: {sanitizer} --tool {tool} {shlex.join(command)}"
+    # So would one that lands in the next allocation, unless there is padding between them.
+    options = f"--tool {tool}" + " --padding 4096" * (tool == "memcheck")
+    return f"{outcome.reason}\nTo find the line: {sanitizer} {options} {shlex.join(command)}"

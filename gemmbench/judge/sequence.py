@@ -154,7 +154,7 @@ def _judge_in_pieces(tested: KernelUnderTest, problem: Problem, into: Measuremen
             out = tested.run_unguarded(trial, placed)
             if not into.errors and isinstance(trial.expected, tiled.TiledExpected):
                 _note_figures(tested, small, trial.expected.last_period(out), into)
-            tiled.require_right(trial, out)
+            tiled.require_right(tested, small, trial, out)
             del trial, placed, out  # before the next are made
     into.errors = into.errors or {"relative": WORST_ERROR}
     return None if into.wrong else trial_to_time(tested, problem)

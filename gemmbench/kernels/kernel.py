@@ -142,12 +142,14 @@ def kernel(
     operation = kind(stored, output, **taken_by(kind, options))
     taken = formats.keywords(dtype, options) | keywords_of(kind) | {"op"}
     idle = _idle({key: value for key, value in options.items() if key not in taken}, dtype)
+    # Without its name, an operation that declares nothing would share the plain product's inputs.
+    named = {"op": kind.name} if kind is not ops.chosen(options | {"op": None}) else {}
     spec = Spec(
         name="",
         dtype=dtype,
         out_dtype=output.name,
         precision=stored.precision.name,
-        options=tuple(sorted((idle | stored.declared | operation.declared).items())),
+        options=tuple(sorted((idle | stored.declared | named | operation.declared).items())),
         b_layout=one_of("b_layout", b_layout, ("row", "column")),
         align=tuple(map(math.lcm, _multiples(align), stored.align)),
         contiguous=bool(contiguous),

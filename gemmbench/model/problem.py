@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gemmbench.support.errors import UsageError, suggest
 
 DISTRIBUTIONS = ("normal", "uniform", "outliers")
-LARGEST_DIMENSION = 2**31 - 1
+INDEX_LIMIT = 2**31  # from this many elements, a 32-bit index wraps
+LARGEST_DIMENSION = INDEX_LIMIT - 1
 
 
 class Shape(NamedTuple):

@@ -172,11 +172,17 @@ class GpuSampler(Sampler):
                     self.call(index)
                 every = captured_so_far(stream.cuda_stream)
                 graph.capture_end()
-            except Exception:
+            except Exception as error:
                 with contextlib.suppress(Exception):
                     graph.capture_end()
                 failed_captures.append(graph)
                 self.use_events()
+                if "unjoined" in str(error):  # CUDA's own word, however short that work is
+                    raise Fault(
+                        "stream",
+                        f"It leaves work running on another stream, {self.trial.note}, which shows "
+                        "when it is captured. Make the current stream wait for it.",
+                    ) from None
                 return False
         self._graph = graph
         self._require_same_launches(first or self.launches, every)

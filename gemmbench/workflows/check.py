@@ -6,6 +6,7 @@ from dataclasses import replace
 from gemmbench.judge.sanitizer import with_sanitizer
 from gemmbench.model.layout import Layout
 from gemmbench.model.measurement import Measurement
+from gemmbench.model.problem import INDEX_LIMIT
 from gemmbench.report.check import CheckResult
 from gemmbench.stacks.stack import PRECISION_VARIABLES
 from gemmbench.support.progress import say
@@ -13,7 +14,6 @@ from gemmbench.worker import protocol
 from gemmbench.workflows.all_configs import judge_configs, with_configs
 from gemmbench.workflows.request import Request
 
-_INDEX_LIMIT = 2**31  # past this many elements, a 32-bit index wraps
 _SANITIZER_SECONDS = 600  # for a call, which it can slow a hundredfold
 
 
@@ -37,7 +37,7 @@ def check(
             runner.compile(cases)
             called = [runner.ask(c, protocol.CallOnce(c.problem, once)).as_of(c) for c in cases]
             return CheckResult(runner.loaded, warnings, called, {})
-        measurements = runner.probe_and_measure(cases, index_limit=_INDEX_LIMIT if huge else None)
+        measurements = runner.probe_and_measure(cases, index_limit=INDEX_LIMIT if huge else None)
         if request.chosen_device == "cuda":
             measurements = [_with_sanitizer(m, request) for m in measurements]
         configs = judge_configs(runner, cases) if all_configs else {}

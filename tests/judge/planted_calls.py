@@ -133,6 +133,11 @@ def own_reference_by_way_of_float16(a, b, bias):
     return wide(a.half(), b.half()) + bias
 
 
+@planted("stale", "still uses something of the last call", **_BIASED)
+def caches_its_bias(a, b, bias):
+    return a @ b + memory.setdefault(id(bias), (bias, bias.clone()))[1]
+
+
 @planted("operand", "mishandles its input c", **_ACCUMULATES)
 def overwrites_what_it_should_add_to(a, b, c):
     c.copy_(a @ b)

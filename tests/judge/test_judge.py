@@ -6,6 +6,8 @@ from gemmbench.judge.sequence import judge_case, probe_kernel
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import WORST_ERROR, Measurement
 from gemmbench.model.problem import Problem
+from gemmbench.report.check import result_row
+from gemmbench.timing.measure import measure_case
 from tests.judge.correct import CORRECT
 from tests.judge.planted import PLANTED
 from tests.judge.score import judged
@@ -120,3 +122,51 @@ def test_a_fault_on_one_ragged_row_in_any_layout_is_not_blamed_on_a_layout():
 
     outcome = judged(gemv_drops_its_tail, 0)
     assert (outcome.fault, "transposed" in outcome.reason) == ("edge", False)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_assert_correct_skips_where_the_device_is_absent():
+    with pytest.raises(pytest.skip.Exception, match="needs a GPU"):
+        gemmbench.assert_correct(lambda a, b: a @ b, devices="cuda")
+
+
+def test_a_reference_whose_integers_wrap_is_pointed_at():
+    def codes(m, n, k, device):
+        return tuple(torch.randint(-127, 128, size).to(torch.int8) for size in [(m, k), (k, n)])
+
+    with pytest.raises(AssertionError, match="could not be judged: Its reference seems to wrap"):
+        gemmbench.assert_correct(
+            lambda a, b: a.float() @ b.float(),
+            device="cpu",
+            inputs=codes,
+            reference=lambda a, b: (a @ b).double(),
+        )
+
+
+def test_a_kernel_with_its_own_reference_gets_only_the_rate_and_control_that_it_gives():
+    def row(**declared):
+        kernel = gemmbench.kernel(reference=torch.mm, **declared)(lambda a, b: a @ b)
+        return result_row(measure_case(KernelUnderTest(kernel, "cpu"), Problem.parse("8x8x8")))
+
+    bare, full = row(), row(flops=lambda m, n, k: 3 * m * n * k, control=torch.matmul)
+    assert (bare["tflops"], bare["ratio"], bare["seconds"] > 0) == (None, None, True)
+    assert full["tflops"] * full["seconds"] == pytest.approx(3 * 8**3 / 1e12)
+    assert (full["control"], full["ratio"] > 0) == ("matmul", True)
+
+
+def test_a_compiled_function_stays_compiled_through_more_shapes_than_dynamo_allows():
+    compiled_calls = []
+
+    def backend(graph, inputs):
+        return lambda *arguments: compiled_calls.append(1) or graph(*arguments)
+
+    compiled, eager_calls = torch.compile(lambda a, b: a @ b, backend=backend, dynamic=False), []
+
+    def gemm(a, b):
+        before = len(compiled_calls)
+        c = compiled(a, b)
+        eager_calls.extend([a.shape] * (len(compiled_calls) == before))
+        return c
+
+    gemmbench.assert_correct(gemm, ["32x32x32"], device="cpu")
+    assert (len(compiled_calls) > 100, eager_calls) == (True, [])

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -22,6 +23,8 @@ from gemmbench.model.problem import Problem, Shape
 _THREAD_DELAY_SECONDS = 0.1
 # About a millisecond, in which the host queues the kernel and what reads its output.
 _STREAM_DELAY_CYCLES = 2_000_000
+_LONGER_DELAYS = (1, 8, 64)  # times that, for a slow host
+_OTHER_STREAMS_DELAY_CYCLES = 10_000_000
 _BLOCK_BYTES = 512  # torch's CUDA allocator rounds each size up to this
 
 
@@ -37,18 +40,23 @@ def probe_first_call(tested: KernelUnderTest, shape: Shape) -> None:
 
 
 def probe_streams(tested: KernelUnderTest, shape: Shape) -> None:
-    """Holds the current stream back, so that work which ignores it shows however short it is."""
+    """Holds streams back, so that work which is not ordered with them shows however short it is."""
     if tested.device != "cuda":
         return
     # Values that no call has seen, so that no memory holds their product by chance.
     trial, stream = tested.random_trial(Problem(shape), 1), torch.cuda.default_stream()
-    at_return, later = _call_behind(tested, trial, stream, late_input=True)
-    if trial.expected.holds(at_return) or not passes(tested, trial):
+    with _other_streams_delayed():
+        at_return, later = _call_behind(tested, trial, stream, late_input=False)
+    if trial.expected.holds(at_return):
+        at_return, later = _call_behind(tested, trial, stream, late_input=True)
+    if trial.expected.holds(at_return):
         return
-    tested.blame(trial)
     if trial.expected.holds(later):
+        tested.blame(trial)
         raise results.unfinished(trial, in_thread=False)
-    if not trial.expected.holds(_call_behind(tested, trial, stream, late_input=True)[1]):
+    again = _call_behind(tested, trial, stream, late_input=True)[1]
+    if not trial.expected.holds(again) and passes(tested, trial):
+        tested.blame(trial)
         raise Fault(
             "stream",
             f"It starts on another stream before its inputs are ready, {trial.note}, and is right "
@@ -103,6 +111,17 @@ def _call_behind(
     tested: KernelUnderTest, trial: Trial, stream: Any, *, late_input: bool
 ) -> tuple[Tensor, Tensor]:
     """On `stream`, while the default one is busy. The output as it returned, and as it ended."""
+    for factor in _LONGER_DELAYS:
+        outputs, in_time = _try_behind(tested, trial, stream, late_input, factor)
+        if in_time or not same_bits(*outputs):
+            break
+    return outputs
+
+
+def _try_behind(
+    tested: KernelUnderTest, trial: Trial, stream: Any, late_input: bool, factor: int
+) -> tuple[tuple[Tensor, Tensor], bool]:
+    """Also whether the default stream was still busy once all was queued."""
     placed = tested.stage(trial)
     arguments, out = tested.prepare(trial, placed)
     first = arguments[0] if late_input and isinstance(arguments[0], Tensor) else None
@@ -112,13 +131,15 @@ def _call_behind(
     else:
         first = None
     tested.synchronise()
-    torch.cuda._sleep(_STREAM_DELAY_CYCLES)
+    torch.cuda._sleep(_STREAM_DELAY_CYCLES * factor)
+    awake = torch.cuda.default_stream().record_event()
     if first is not None:
         first.copy_(values)
     with torch.cuda.stream(stream), tested.calling(trial):
         result = tested.kernel.run(arguments, out and out.tensor)
         live = tested.outputs(result, placed, trial)[0].detach()
         at_return = live.clone()
+        in_time = not awake.query()
         tested.synchronise()
     seen = at_return.clone(), live.clone()
     # Or the next kernel's output could find these values waiting in the same memory.
@@ -126,12 +147,27 @@ def _call_behind(
     if not tested.spec.reuses_output:
         fill(live, NAN_BYTE)
     tested.synchronise()
-    return seen
+    return seen, in_time
 
 
 @functools.cache
 def _other_stream() -> Any:
     return torch.cuda.Stream()
+
+
+@contextlib.contextmanager
+def _other_streams_delayed() -> Iterator[None]:
+    """Each stream that a kernel switches to in Python starts late, the first time."""
+    usual, seen = torch.cuda.set_stream, [torch.cuda.default_stream()]
+
+    def set_stream(stream: Any) -> None:
+        usual(stream)
+        if stream not in seen and not torch.cuda.is_current_stream_capturing():
+            seen.append(stream)
+            torch.cuda._sleep(_OTHER_STREAMS_DELAY_CYCLES)
+
+    with mock.patch.object(torch.cuda, "set_stream", set_stream):
+        yield
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import time
 from torch import Tensor
 
 from gemmbench.formats.base.probes import Operands
-from gemmbench.judge.diagnosis import RACE_ADVICE, passes
+from gemmbench.judge.diagnosis import RACE_ADVICE, passes, verify
 from gemmbench.judge.locating import locate
 from gemmbench.judge.staging import Placed, raw, same_bits
 from gemmbench.judge.trials import Trial
@@ -41,17 +41,26 @@ def probe_staleness(tested: KernelUnderTest, shape: Shape) -> None:
 
 
 def probe_stale_scales(tested: KernelUnderTest, shape: Shape) -> None:
-    """Calls twice, with nothing new but the scales."""
+    """Calls twice, with nothing new but the scales, or the operands beside A and B."""
     stored = tested.format.exact(*tested.small_integers(shape))
-    if not (tested.operation.uses_format and (rescaled := tested.format.rescaled(stored))):
-        return
-    first, second = (tested.exact_trial(shape, operands) for operands in (stored, rescaled))
+    if tested.operation.uses_format and (rescaled := tested.format.rescaled(stored)):
+        first, second = (tested.exact_trial(shape, operands) for operands in (stored, rescaled))
+        _require_fresh(tested, first, second, "scales")
+    drawn = tested.random_trial(Problem(shape))
+    if neutral := tested.operation.neutral(drawn.operands, shape):
+        first = tested.budget_trial(shape, drawn.operands | neutral)
+        names = " and ".join(tested.name_of(name, drawn.operands) for name in neutral)
+        _require_fresh(tested, first, drawn, f"values of {names}")
+
+
+def _require_fresh(tested: KernelUnderTest, first: Trial, second: Trial, what: str) -> None:
     placed = tested.stage(first)
     tested.run(first, placed)
     if not second.expected.holds(_run_in_place(tested, second, placed)):
+        verify(tested, second)  # it may be wrong on these values in new tensors too
         raise Fault(
             "stale",
-            f"It misses new scales in the same tensors, at {shape}. Read them on every call.",
+            f"It misses new {what} in the same tensors, at {first.shape}. Read them on every call.",
         )
 
 

@@ -16,20 +16,23 @@ from torch import Tensor
 from gemmbench.formats.base.probes import Operands
 from gemmbench.judge import memory
 from gemmbench.judge.budget import Expected
+from gemmbench.judge.diagnosis import verify
 from gemmbench.judge.probes.accumulation import sums_trial
 from gemmbench.judge.probes.input_bits import selection_trials
+from gemmbench.judge.probes.products import probe_precision
 from gemmbench.judge.staging import Placed, allocate, raw
 from gemmbench.judge.trials import Trial
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault, Undecided
 from gemmbench.model.layout import Layout, declared_layouts
-from gemmbench.model.problem import Problem, Shape
+from gemmbench.model.problem import INDEX_LIMIT, Problem, Shape
 from gemmbench.support.errors import Unsupported
 
 # Primes, then sizes that hold whole blocks of scales, then what a very long K leaves room for.
 _PERIODS = ((257, 263), (384, 640), (31, 37), (3, 5), (1, 1))
 _PIECE = 2**24  # elements that are compared at a time
 _SHORT_K = 256
+_LOST_BITS = 0.01  # of a typical element. An index that wraps gives a larger error
 
 
 @dataclass(frozen=True)
@@ -132,20 +135,31 @@ class Tiling:
         return axes
 
 
-def require_right(trial: Trial, out: Tensor) -> None:
+def require_right(
+    tested: KernelUnderTest, small: Trial, trial: Trial, out: Tensor, limit: int = INDEX_LIMIT
+) -> None:
+    """`trial` repeats `small`. An index can wrap past `limit` elements."""
     expected = trial.expected
     assert isinstance(expected, TiledExpected)
     if (index := expected.first_wrong(out)) is None:
         return
     due = expected.value[tuple(i % p for i, p in zip(index, expected.value.shape, strict=True))]
     seen = f"element {list(index)} is {float(out[index]):.9g}, not {float(due):.9g}"
-    if all(i < period for i, period in zip(index, expected.value.shape, strict=True)):
-        raise Fault("wrong-values", f"It is wrong {trial.note}: {seen}.")
+    if not small.expected.holds(last := expected.last_period(out)):
+        off = (last - expected.value).abs().max()
+        seen += f", and its last rows are off by {float(off):.3g}"
+    with contextlib.suppress(Unsupported):
+        # A fault that needs no such size has a better diagnosis there.
+        probe_precision(tested, small.shape)
+        verify(tested, small)
     largest = max(t.numel() for t in (out, *trial.operands.values()) if isinstance(t, Tensor))
+    is_near = abs(out[index] - due) < _LOST_BITS * expected.value.square().mean().sqrt()
+    if largest < limit or is_near:
+        raise Fault("wrong-values", f"It is wrong {trial.note}: {seen}.")
     raise Fault(
         "index-overflow",
-        f"It is wrong {trial.note}, where a tensor has {largest:,} elements: {seen}. The same "
-        "values are right nearer to the start of the output. Compute offsets in 64 bits.",
+        f"It is wrong {trial.note}, where a tensor has {largest:,} elements: {seen}. It is right "
+        f"on the same values at {small.shape}. Compute sizes and offsets in 64 bits.",
     )
 
 
@@ -160,8 +174,8 @@ def probe_index_overflow(tested: KernelUnderTest, elements: int) -> None:
             tiling = Tiling(tested, shape)
         except Undecided as reason:
             raise Unsupported(str(reason)) from None
-        trial, placed = tiling.expanded(tested.plain_trial(tiling.period))
-        require_right(trial, tested.run_unguarded(trial, placed))
+        trial, placed = tiling.expanded(small := tested.plain_trial(tiling.period))
+        require_right(tested, small, trial, tested.run_unguarded(trial, placed), elements)
         del trial, placed
 
 
