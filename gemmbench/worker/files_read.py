@@ -1,6 +1,7 @@
 """The files that a worker has read. While they stay the same, so does what its probes found."""
 
 import os
+import stat
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,36 +11,49 @@ from gemmbench.worker import usage
 
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _COMPILED_SOURCES = (".c", ".cc", ".cpp", ".cu")
-_opened: set[str] = set()
+_MISSING = "missing"
 _states: dict[str, str] = {}
 
 
 def begin() -> None:
-    sys.addaudithook(_note)
+    sys.addaudithook(_note_open)
 
 
 def so_far() -> dict[str, str]:
     """Modules, libraries and data, each with its state when it was first seen here."""
     modules = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
-    paths = {*_opened, *map(str, usage.loaded_binaries())}
-    paths |= {path for path in modules if isinstance(path, str)}
-    for path in paths - _states.keys():
-        # Python's own bytecode comes and goes, and its source stands for it.
-        if os.path.isfile(path) and not (path.startswith(_NOT_FILES) or path.endswith(".pyc")):  # noqa: PTH113
-            included = local_files(Path(path)) if path.endswith(_COMPILED_SOURCES) else ()
-            _states.update({name: state_of(name) for name in (path, *map(str, included))})
-    return dict(_states)
+    for path in (*modules, *map(str, usage.loaded_binaries())):
+        if isinstance(path, str):
+            _note(path)
+    for path in list(_states):
+        if path.endswith(_COMPILED_SOURCES) and state_of(path) != _MISSING:
+            for included in local_files(Path(path)):
+                _note(str(included))
+    # One that has gone since was a temporary file. One that was never there could yet be made.
+    return {
+        path: was
+        for path, was in list(_states.items())
+        if was == _MISSING or state_of(path) != _MISSING
+    }
 
 
 def state_of(path: str) -> str:
     """Any write changes it, since no program can set a file's change time back."""
     try:
         status = os.stat(path)  # noqa: PTH116  (thousands of them)
-    except OSError:
-        return "missing"
-    return f"{status.st_size} {status.st_ctime_ns}"
+    except (OSError, ValueError):
+        return _MISSING
+    return f"{status.st_size} {status.st_ctime_ns}" if stat.S_ISREG(status.st_mode) else "no file"
 
 
-def _note(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
-        _opened.add(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
+def _note(path: str) -> None:
+    # Python's own bytecode comes and goes, and its source stands for it.
+    if not (path in _states or path.startswith(_NOT_FILES) or path.endswith(".pyc")):
+        _states[path] = state_of(path)
+
+
+def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        path, _, flags = arguments
+        if not (isinstance(path, int) or flags & (os.O_WRONLY | os.O_CREAT)):
+            _note(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100

@@ -14,6 +14,12 @@ def dense(a, b, bias):
     return a @ b + bias
 """
 
+biases = {}
+
+
+def caches_its_bias(a, b, bias):
+    return a @ b + biases.setdefault(id(bias), (bias, bias.clone()))[1]
+
 
 def test_a_new_operation_is_one_file_and_works_with_a_new_format(cli):
     copy_of_gemmbench(cli.folder)
@@ -29,6 +35,7 @@ def test_a_new_operation_is_one_file_and_works_with_a_new_format(cli):
     ("wrong", "declared", "cause"),
     [
         (lambda a, b, bias: a @ b, {}, "mishandles its input bias"),
+        (caches_its_bias, {}, "misses new values of bias"),
         (lambda a, b, bias: a.bfloat16().float() @ b + bias, {}, "input A keeps 7 fraction bits"),
         (lambda a, b, scales, bias: linear(a, b, 1, bias), INT8, "scales are wrong"),
         (lambda a, b, s, bias: linear(a, b, s, bias * s), INT8, "mishandles its input bias"),
