@@ -72,8 +72,10 @@ class Handlers:
                 reply = self._reply(target, request)
         except (Exception, SystemExit) as error:
             probing = isinstance(request, protocol.Probe)
-            reply = outcome_of(error, probing=probing, device_is_lost=self._device_is_lost())
-        if self._device_is_lost():
+            reply = outcome_of(error, probing=probing, device_is_lost=bool(self._device_error()))
+        if lost := self._device_error():
+            if reply.status != "crashed":  # what else was seen of that call means nothing
+                reply = outcome_of(lost, probing=False, device_is_lost=True)
             return Answer(dataclasses.asdict(reply), broken=True)
         # Whatever a kernel leaves switched, such as TF32 or autocast, must not reach the next.
         tainted = not isinstance(request, protocol.Sample) and (
@@ -130,14 +132,14 @@ class Handlers:
                 return Outcome()
         raise RuntimeError(f"{request} comes out of turn")
 
-    def _device_is_lost(self) -> bool:
+    def _device_error(self) -> RuntimeError | None:
         """After an illegal access, every later CUDA call in the process fails."""
         try:
             if self._device == "cuda":
                 torch.cuda.synchronize()
-        except RuntimeError:
-            return True
-        return False
+        except RuntimeError as error:
+            return error
+        return None
 
     def _release_memory(self, shape: object) -> None:
         """Each graph keeps a pool of its own, so without this, memory would grow with each case."""
