@@ -24,6 +24,7 @@ class Trial:
     about: str = ""
     further: Sequence[Expected] = ()  # of the outputs after the first
     outputs: int = 1  # how many the kernel returns. An exact trial judges only the first
+    rounding_factor: float | None = None  # by which it is an exact product, if no power of two
     tiled: bool = False  # it repeats a smaller trial, since a whole reference would not fit
 
     @property

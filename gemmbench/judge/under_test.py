@@ -132,10 +132,11 @@ class KernelUnderTest(Trials):
         return self.outputs(result, placed, trial)[0]
 
     def require_settled(self, trial: Trial) -> None:
-        """After a wrong output: waits a moment, to see whether a thread is still writing it."""
-        seconds = _SECONDS_FOR_A_THREAD if self._started_a_thread else _SECONDS_TO_SETTLE
-        until = time.monotonic() + seconds
-        while time.monotonic() < until:
+        """Waits a moment, to see whether a thread is still writing the last output."""
+        began, waited = time.monotonic(), False
+        while not waited:
+            seconds = _SECONDS_FOR_A_THREAD if self.started_a_thread else _SECONDS_TO_SETTLE
+            waited = time.monotonic() - began > seconds
             time.sleep(_SECONDS_TO_SETTLE / 5)
             self.synchronise()
             if self.seen.kept.last_has_changed():
@@ -157,7 +158,7 @@ class KernelUnderTest(Trials):
         return names[index] if index < len(names) and "*" not in names[: index + 1] else operand
 
     @property
-    def _started_a_thread(self) -> bool:
+    def started_a_thread(self) -> bool:
         return not self.seen.threads.issuperset(threading.enumerate())
 
     def _run(self, trial: Trial, placed: Operands, poison: int) -> Tensor:
@@ -171,7 +172,7 @@ class KernelUnderTest(Trials):
         with self.calling(trial):
             with own if self._may_guard() else contextlib.nullcontext():
                 result = self.kernel.run(arguments, out and out.tensor)
-            in_thread = self.device == "cpu" or self._started_a_thread
+            in_thread = self.device == "cpu" or self.started_a_thread
             if result is None and self.operation.opaque and not self.seen.in_place:
                 self.seen.in_place = _changed(tensors, before)
         live = self.outputs(result, placed, trial)

@@ -205,3 +205,8 @@ def waits_for_its_thread_and_pads(a, b):
     padded = torch.nn.functional.pad(a, (0, 0, 0, -len(a) % 8))
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(torch.mm, padded, b).result()
+
+
+@correct("bfloat16", reference=lambda a, b: 0.3 * a @ b)
+def alpha_goes_onto_a_first(a, b):
+    return ((a * 0.3).float() @ b.float()).bfloat16()

@@ -19,6 +19,13 @@ def leaves_a_thread_running(a, b):
     return out
 
 
+@planted("thread", "changed after it had returned")
+def has_a_thread_clear_its_result(a, b):
+    out = a @ b
+    threading.Thread(target=out.zero_).start()
+    return out
+
+
 @planted("reused-output", "reuses_output=True")
 def returns_one_buffer(a, b):
     size = len(a), b.shape[1]
@@ -126,6 +133,15 @@ def own_reference_with_narrow_sums(a, b):
 @planted("special-values", "comes out finite", **_BIASED)
 def own_reference_swallows_nan(a, b, bias):
     return (a @ b + bias).nan_to_num()
+
+
+@planted(
+    "input-bits",
+    "its input A keeps 10 fraction bits and is truncated",
+    reference=lambda a, b: 0.3 * a @ b,
+)
+def own_reference_with_alpha_in_tf32(a, b):
+    return keep_bits(a, 10) @ b * 0.3
 
 
 @planted("range", "less range", precision="tf32", **_BIASED)

@@ -33,10 +33,11 @@ def probe_first_call(tested: KernelUnderTest, shape: Shape) -> None:
     trial = tested.plain_trial(shape, 1)
     with _new_threads_delayed():
         out = tested.run(trial)
-    if not trial.expected.holds(out):
+    right = trial.expected.holds(out)
+    if not right or tested.started_a_thread:
         tested.require_settled(trial)
-        if passes(tested, trial):
-            judge(tested, trial, out)
+    if not right and passes(tested, trial):
+        judge(tested, trial, out)
 
 
 def probe_streams(tested: KernelUnderTest, shape: Shape) -> None:

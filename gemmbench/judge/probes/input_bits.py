@@ -12,7 +12,7 @@ from gemmbench.formats.base.probes import one_hot
 from gemmbench.judge import budget
 from gemmbench.judge.diagnosis import Mismatch, common_factor, judge, verify
 from gemmbench.judge.locating import locate
-from gemmbench.judge.rounding import Rounding, rounding_of
+from gemmbench.judge.rounding import Rounding, narrowed, rounding_of
 from gemmbench.judge.trials import Trial
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault
@@ -20,6 +20,8 @@ from gemmbench.model.problem import Shape
 from gemmbench.support.errors import Unsupported
 
 _ENOUGH_TO_COUNT_BITS = 64
+_FACTOR_BITS = 3  # the last ones, which multiplying by a factor and dividing again may change
+_BITS_TO_SPARE = 16
 _FEWEST_BITS = 2  # with fewer left and no rounding to name, the value was lost, not narrowed
 # From here up, every usual activation leaves a value as it is.
 _PAST_ACTIVATIONS = 64.0
@@ -108,17 +110,25 @@ def _selection(tested: KernelUnderTest, shape: Shape, name: str) -> Trial:
     selector, _ = one_hot(picks, k, tested.device)
     a, b = (values, selector.t()) if name == "a" else (selector, values.t())
     shown = tested.operation.showing(tested.format.exact(a, b), shape)
-    if shown.unfused:
-        raise Unsupported("its reference scales the product by a number that rounds")
     last_place = 2.0 ** -_claimed_bits(tested, name)[2]
-    expected = budget.hiding(shown, shown.value.abs() * (last_place * (1 + last_place)))
-    return Trial(shape, shown.operands, expected, outputs=shown.outputs)
+    # A factor such as alpha is itself rounded, and so is its product.
+    allowed = last_place * (1 + last_place) + 2 * shown.unfused
+    expected = budget.hiding(shown, shown.value.abs() * allowed)
+    factor = shown.factor if shown.unfused else None
+    return Trial(shape, shown.operands, expected, outputs=shown.outputs, rounding_factor=factor)
 
 
 def _read(tested: KernelUnderTest, name: str, trial: Trial, countable: bool) -> _Side:
     least, observable, needed = _claimed_bits(tested, name)
     out = tested.run(trial)
     used, exact = trial.expected.judged(out)
+    if factor := trial.rounding_factor:
+        # Behind a narrow output, too few bits would be left to name.
+        if (right := trial.expected.holds(out)) or observable < _BITS_TO_SPARE:
+            return _Side(name, trial, out, Rounding(0, ""), short=not right)
+        # Without the factor's own roundings, a gross loss of bits can still be named.
+        used = narrowed(used / factor, Rounding(observable - _FACTOR_BITS, "rounded"))
+        exact = narrowed(exact / factor, Rounding(_number(tested, name).fraction_bits, "rounded"))
     worst = float(((used - exact) / exact).abs().nan_to_num(1, 1).max())
     if worst == 0:
         seen = Rounding(observable, "exact")
@@ -126,7 +136,7 @@ def _read(tested: KernelUnderTest, name: str, trial: Trial, countable: bool) -> 
         seen = rounding_of(used, exact) or Rounding(max(0, math.floor(-math.log2(worst))), "")
     # With too few values to name a rounding, or the output's own mixed in, only its size counts.
     short = not trial.expected.holds(out)
-    if countable and needed == least:
+    if countable and needed == least and not factor:
         allowed = ["exact", "rounded"] + ["truncated", ""] * tested.format.precision.may_truncate
         short = seen.bits < needed or (seen.bits == needed and seen.mode not in allowed)
     return _Side(name, trial, out, seen, short)
