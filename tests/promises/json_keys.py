@@ -2,7 +2,7 @@
 
 _CHECKED = (
     "kernel shape seconds tflops ratio problem status reason fault expected_wrong claim bits "
-    "rounding errors timer control launches not_probed log"
+    "rounding errors timer control launches not_probed warnings log"
 )
 _SIDE = "status reason fault error seconds bits rounding timer launches log"
 _COMPARED = (
@@ -18,11 +18,16 @@ _ALARM = (
 
 # For each report, the keys at each path. A path that a report lacks is not required.
 _KEYS = {
-    "check": {"": "verdict results", "results": _CHECKED},
+    "check": {
+        "": "verdict results",
+        "results": _CHECKED,
+        "configs": "kernel config status fault reason",
+    },
     "speed": {"": "results", "results": _CHECKED},
     "tune": {"": "results", "results": "kernel class tile speed reason"},
     "track": {
-        "": "measured not_measured changes",
+        "": "measured not_measured changes lightly_judged undecided bits_changed",
+        "bits_changed": "kernel before after problems",
         "changes": "kernel change before after problems sentence",
     },
     "compare": {

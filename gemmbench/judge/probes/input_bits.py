@@ -17,7 +17,6 @@ from gemmbench.judge.trials import Trial
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault
 from gemmbench.model.problem import Shape
-from gemmbench.support.errors import Unsupported
 
 _ENOUGH_TO_COUNT_BITS = 64
 _FACTOR_BITS = 3  # the last ones, which multiplying by a factor and dividing again may change
