@@ -53,6 +53,11 @@ def copies_a_result_when_captured(a, b):
         calls[:] = [product(a, b)]
     return calls[0] + 0
 
+@half
+def does_nothing_when_captured(a, b, out):
+    if not torch.cuda.is_current_stream_capturing():
+        out.copy_(product(a, b))
+
 @gemmbench.kernel(dtype="float32", contiguous=True, devices="cuda")
 def narrower_when_captured(a, b):
     if torch.cuda.is_current_stream_capturing():
@@ -85,6 +90,7 @@ def test_each_unsafe_call_fails_with_its_own_cause_and_gets_no_time(cli):
         "never_waits": ("stream", ""),
         "on_the_default_stream": ("", "events"),
         "copies_a_result_when_captured": ("graph", ""),
+        "does_nothing_when_captured": ("graph", ""),
         "narrower_when_captured": ("graph", ""),
         "counts_too_much": ("rate", ""),
         "writes_one_past_the_end": ("out-of-bounds", ""),

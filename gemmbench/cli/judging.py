@@ -46,7 +46,9 @@ def add_commands(commands: Any) -> None:
     )
     check.add_argument("--seed", type=int, default=0, help="for the inputs (default 0)")
     check.add_argument(
-        "--huge", action="store_true", help="also probe past 2³¹ elements, which takes 20 to 40 GB"
+        "--huge",
+        action="store_true",
+        help="also probe past 2³¹ elements, which takes 11 GB or more",
     )
     instead = check.add_mutually_exclusive_group()
     instead.add_argument(

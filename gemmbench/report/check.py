@@ -34,14 +34,14 @@ def for_terminal(result: CheckResult) -> str:
     }
     summary = ", ".join(f"{count} {word}" for word, count in tally.items() if count)
     table = terminal.check_report(result.measurements)
-    configs = [_configs_table(kernel, own) for kernel, own in result.configs.items()]
+    configs = [_configs_table(kernel, own) for kernel, own in result.configs.items() if own]
+    if alone := [kernel for kernel, own in result.configs.items() if not own]:
+        configs.append(plain(f"No other configuration was found for {terminal.names(alone)}."))
     parts = [words.stack_text(result.stack), table, *configs, f"{result.verdict}: {summary}"]
     return "\n\n".join(parts)
 
 
 def _configs_table(kernel: str, configs: list[ConfigOutcome]) -> str:
-    if not configs:
-        return plain(f"{kernel} has only one configuration.")
     rows = [[c.status, c.config, c.fault if c.wrong else c.reason] for c in configs]
     return plain(terminal.table([["status", f"configuration of {kernel}", ""], *rows]))
 

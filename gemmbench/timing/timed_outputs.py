@@ -21,8 +21,8 @@ _MOST_RESULTS = 8  # of the rotating sets' outputs, spread evenly
 _SAMPLED = 4096  # elements along each side, of an output that is too large to look at whole
 
 
-def graph_does_the_work(sampler: Sampler) -> bool:
-    """What ran on the host, or on a stream that was not capturing, is missing from a graph."""
+def graph_does_the_work(sampler: Sampler, *, wrong: bool) -> bool:
+    """Raises Fault if the graph of a kernel that is otherwise right writes nothing."""
     if sampler.tested.seen.in_place:
         return bool(sampler.launches)
     result = sampler.results[sampler.last]
@@ -30,13 +30,18 @@ def graph_does_the_work(sampler: Sampler) -> bool:
     if not isinstance(live, Tensor):  # only `finish` can read it
         return bool(sampler.launches)
     corner = live.detach()[(slice(_SAMPLED),) * live.dim()]
-    before = corner.clone()
     fill(corner, NAN_BYTE)
     _replay(sampler)
     if not bool(filled_with(corner, NAN_BYTE).all()):
         return True
-    corner.copy_(before)
-    return False
+    if wrong:
+        return False
+    raise Fault(
+        "graph",
+        f"Its CUDA graph leaves its output unwritten, {sampler.trial.note}, though it is captured "
+        "with no error and a plain call is right. Look for work that is skipped during a capture, "
+        "or that goes to the host or to another stream.",
+    )
 
 
 def require_right(sampler: Sampler) -> None:

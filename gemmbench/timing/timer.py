@@ -70,7 +70,9 @@ def sampler_for(
         return sampler
     sampler = GpuSampler(tested, trial)
     sampler.capture(like)
-    if sampler.label == "graph" and not (graph and timed_outputs.graph_does_the_work(sampler)):
+    if sampler.label == "graph" and not (
+        graph and timed_outputs.graph_does_the_work(sampler, wrong=wrong)
+    ):
         sampler.use_events()
     return sampler
 
