@@ -20,7 +20,14 @@ hopper = pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="nee
 
 
 @pytest.mark.parametrize(
-    "name", ["rounded_tf32", "last_tile_unwritten", "store_unmasked", "nibbles_swapped"]
+    "name",
+    [
+        "rounded_tf32",
+        "last_tile_unwritten",
+        "store_unmasked",
+        "nibbles_swapped",
+        "result_cached_by_shape",
+    ],
 )
 def test_planted_faults_get_the_same_diagnosis_on_a_gpu(name):
     assert judged(PLANTED[name].kernel, 0, "cuda").fault == PLANTED[name].kind

@@ -130,6 +130,9 @@ class Kept:
         while len(self._held) > 1 and sum(was.nbytes for _, was in self._held) > _MOST_KEPT_BYTES:
             self._held.popleft()
 
+    def holds(self, tensor: Tensor) -> bool:
+        return any(share_memory(earlier, tensor) for earlier, _ in self._held)
+
     def last_has_changed(self) -> bool:
         return bool(self._held) and not same_bits(*self._held[-1])
 

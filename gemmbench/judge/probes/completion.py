@@ -145,7 +145,7 @@ def _try_behind(
     seen = at_return.clone(), live.clone()
     # Or the next kernel's output could find these values waiting in the same memory.
     fill(at_return, NAN_BYTE)
-    if not tested.spec.reuses_output:
+    if not (tested.spec.reuses_output or tested.seen.kept.holds(live)):  # the kernel's own buffer
         fill(live, NAN_BYTE)
     tested.synchronise()
     return seen, in_time
