@@ -28,13 +28,4 @@ def write_explorer(config: Config, folder: Path) -> bool:
     except UNLOADABLE as error:
         say(f"The site has no graphs, since asv could not read its files: {error}")
         return False
-    _show_every_line(folder)
     return True
-
-
-def _show_every_line(explorer: Path) -> None:
-    """asv opens a graph on its first branch alone, where most kernels have nothing to draw."""
-    script = explorer / "graphdisplay.js"
-    text = script.read_text(encoding="utf-8")
-    mended = text.replace("state[param] = [values[0]];", "state[param] = values;")
-    script.write_text(mended, encoding="utf-8")

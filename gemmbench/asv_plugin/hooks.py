@@ -19,6 +19,7 @@ from asv.commands import Command
 
 from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
+from gemmbench.asv_plugin.explorer_scripts import mend_scripts
 from gemmbench.asv_plugin.measuring import run_point
 from gemmbench.model.point import Point
 from gemmbench.stacks import lines
@@ -103,7 +104,9 @@ def _publish_stored_lines(original: Callable[..., Any], conf: Any, **options: An
     releases = [name for name in lines.names() if any(results.glob(f"*/{name}-[0-9]*.jsonl"))]
     commits = sorted({point.line for point in session.current().stored_commits.values()})
     conf.branches = list(dict.fromkeys([*conf.branches, *releases, *commits]))
-    return original(conf, **options)
+    result = original(conf, **options)
+    mend_scripts(Path(conf.html_dir))
+    return result
 
 
 def _write_whole(original: Callable[..., Any], path: str, *arguments: Any, **keywords: Any) -> None:

@@ -11,6 +11,7 @@ from gemmbench.model.history import History
 from gemmbench.model.measurement import WORST_ERROR
 from gemmbench.model.point import Point
 from gemmbench.report.site import write_site
+from gemmbench.stacks.stack import installed_point
 from tests.browser import CHROMIUM, DESKTOP, PHONE, chromium
 from tests.conftest import ROOT, Cli
 from tests.histories import WRONG, record
@@ -186,7 +187,7 @@ def test_the_committed_numpy_line_has_its_speed_up_and_no_false_alarm(committed)
     assert "faster in numpy-2.3.0" in (committed / "index.html").read_text()
 
 
-def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
+def open_the_explorer(tab, folder):
     if not PACKAGES.is_dir():
         pytest.skip("needs the explorer's npm packages: run .ci/install-browser")
 
@@ -196,7 +197,7 @@ def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
             package = FROM_PACKAGES.get(address.path.rpartition("/")[2])
             path = PACKAGES / (package or "missing")
         else:
-            path = committed / unquote(address.path).lstrip("/")
+            path = folder / unquote(address.path).lstrip("/")
         if not path.is_file():
             route.fulfill(status=404)
         elif path.parent.name == "explorer" and path.suffix == ".html":
@@ -209,6 +210,24 @@ def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
     tab.route(re.compile("^http"), answer)
     tab.goto("http://localhost/index.html")
     tab.get_by_role("link", name="asv explorer").click()
+
+
+def test_a_kernels_name_stays_text_in_the_explorer(tab, cli):
+    name = "<img src=x onerror=window.ran=1>"
+    kernels = f"import gemmbench; gemmbench.kernel(name={name!r})(lambda a, b: a @ b)"
+    options = ("--kernels", cli.write("kernels.py", kernels), "--shapes=8x8x8", "--device=cpu")
+    assert cli("track", installed_point("numpy"), *options, "--quick").returncode == 0
+    open_the_explorer(tab, cli.folder / "site")
+    expect(tab.locator(".benchmark-text", has_text=f"{name}: time").first).to_be_visible()
+    tab.locator(".benchmark-plot").first.hover()
+    expect(tab.locator(".tooltip-inner")).to_contain_text(name)
+    tab.locator(".benchmark-container").first.click()
+    expect(tab.locator("#graphdisplay-navigation a", has_text=name).first).to_be_attached()
+    assert (tab.locator("img[src=x]").count(), tab.evaluate("window.ran")) == (0, None)
+
+
+def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
+    open_the_explorer(tab, committed)
     tab.locator("a[href$='numpy_strided.time_gemm']").first.click()
     drawn = tab.wait_for_function(
         "() => $('#main-graph').data('plot')?.getData().find(one => one.data.length)?.data",
