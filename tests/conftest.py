@@ -77,3 +77,9 @@ class Cli:
 @pytest.fixture
 def cli(tmp_path):
     return Cli(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def unwrapped_output(monkeypatch):
+    """xdist sets a terminal's width, at which the sentences that tests look for would wrap."""
+    monkeypatch.delenv("COLUMNS", raising=False)
