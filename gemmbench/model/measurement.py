@@ -33,6 +33,11 @@ class Case(NamedTuple):
     def key(self) -> tuple[str, str, str]:
         return self.spec.name, self.spec.fingerprint, str(self.problem)
 
+    @property
+    def inputs_key(self) -> tuple[Problem, str]:
+        """Cases that are run in this order share inputs and references with their neighbours."""
+        return self.problem, self.spec.operand_format
+
 
 @dataclass
 class Outcome:

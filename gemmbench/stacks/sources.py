@@ -27,15 +27,23 @@ def at_point(path: Path) -> Path:
     return path
 
 
+def module_files() -> dict[str, str]:
+    """Each loaded module's file, by name. Through __dict__, so that no lazy module is woken."""
+    return {
+        name: file
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    }
+
+
 def require_none_from_work_tree(kernels_file: Path) -> None:
     """A module that this commit lacks would be found in the work tree, and hide the difference."""
     ours = Path(__file__).resolve().parents[1]
     for work in _stand_ins:
         files = {
             str(path): name
-            for name, module in list(sys.modules.items())
-            if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
-            and (path := Path(file)).is_relative_to(work)
+            for name, file in module_files().items()
+            if (path := Path(file)).is_relative_to(work)
             and "site-packages" not in path.parts
             and path != kernels_file
             and not path.is_relative_to(ours)

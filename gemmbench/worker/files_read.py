@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmbench.stacks.builds import local_files
+from gemmbench.stacks.sources import module_files
 from gemmbench.worker import usage
 
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
@@ -21,10 +22,8 @@ def begin() -> None:
 
 def so_far() -> dict[str, str]:
     """Modules, libraries and data, each with its state when it was first seen here."""
-    modules = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
-    for path in (*modules, *map(str, usage.loaded_binaries())):
-        if isinstance(path, str):
-            _note(path)
+    for path in (*module_files().values(), *map(str, usage.loaded_binaries())):
+        _note(path)
     for path in list(_states):
         if path.endswith(_COMPILED_SOURCES) and state_of(path) != _MISSING:
             for included in local_files(Path(path)):

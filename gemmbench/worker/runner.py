@@ -89,11 +89,10 @@ class Runner:
         title: str = "Measuring",
         time_compiles: Container[tuple[str, str, str]] = (),
         index_limit: int | None = None,
-        recall: bool = False,
     ) -> list[Measurement]:
         """The whole judge, and then the timer. One measurement for each case, in order."""
         self.compile(cases)
-        probes = self.probe_cases(cases, index_limit, recall=recall)
+        probes = self.probe_cases(cases, index_limit, recall=False)
         measured = self.measure(cases, title=title, probes=probes, time_compiles=time_compiles)
         return [self._with_probes(measurement, probes) for measurement in measured]
 
@@ -120,9 +119,7 @@ class Runner:
             return replace(self._measurement(worker, case, request, probed), stack=stack)
 
         def place(index: int) -> tuple[object, ...]:
-            """Neighbours share inputs and references."""
-            case = cases[index]
-            return self._starts_slowly(case), case.problem, case.spec.operand_format
+            return self._starts_slowly(cases[index]), cases[index].inputs_key
 
         measurements = {}
         # Kernels with a slow set-up do it in a second worker, while the first times the others.

@@ -11,7 +11,7 @@ from typing import Any
 
 from gemmbench.stacks import lines
 from gemmbench.stacks.lines.line import CallTrace, Found
-from gemmbench.stacks.sources import sources_built
+from gemmbench.stacks.sources import module_files, sources_built
 
 
 def load_libraries(modules: Iterable[str], device: str) -> dict[str, Found]:
@@ -34,8 +34,7 @@ class Usage:
         call = replace(self.trace, binaries=loaded_binaries(), launches=names)
         used = {line.name for line in lines.every() if line.touched_by(call)}
         # A constant is read on import and leaves no trace in a call, so here loading counts.
-        modules = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
-        loaded = [*filter(None, modules), *map(str, call.binaries), *map(str, sources_built)]
+        loaded = [*module_files().values(), *map(str, call.binaries), *map(str, sources_built)]
         return sorted(used | {p for p in paths if any(str(f).startswith(p + "/") for f in loaded)})
 
 

@@ -60,8 +60,7 @@ def _complete(runner: Runner, light: list[tuple[Case, Measurement]]) -> list[Mea
     runner.compile(cases)
     probes, measurements = runner.probe_cases(cases), []
     with Progress("Judging", len(cases)) as progress:
-        # Neighbours share inputs and references.
-        for case, stored in sorted(light, key=lambda p: (p[0].problem, p[0].spec.operand_format)):
+        for case, stored in sorted(light, key=lambda pair: pair[0].inputs_key):
             judged = runner.judge(case, probes)
             measurements.append(completed(stored, judged, quick=runner.options.quick))
             progress.step(case.name)

@@ -57,8 +57,7 @@ class PairedWorkers:
         with self._together() as both:
             probes = both(lambda side: side.probe_cases(cases))
             with Progress("Judging", len(cases)) as progress:
-                # Neighbours share inputs and references.
-                for case in sorted(cases, key=lambda c: (c.problem, c.spec.operand_format)):
+                for case in sorted(cases, key=lambda case: case.inputs_key):
                     pairs.append(PairedRun(case, *self._judge(both, case, probes)))
                     progress.step(case.name)
         return pairs

@@ -403,11 +403,11 @@ def output_on_another_device(a, b):
 # A fused kernel with its own reference
 
 
-def _with_bias(m, n, k, device):
+def with_bias(m, n, k, device):
     return tuple(torch.randn(size, device=device) for size in ((m, k), (k, n), (n,)))
 
 
-_FUSED = {"inputs": _with_bias, "reference": lambda a, b, bias: (a @ b + bias).relu()}
+_FUSED = {"inputs": with_bias, "reference": lambda a, b, bias: (a @ b + bias).relu()}
 
 
 @planted("operand", "mishandles its input bias", **_FUSED)

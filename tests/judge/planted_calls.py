@@ -7,7 +7,7 @@ import torch
 
 from gemmbench.support import phases
 from tests.judge.correct import keep_bits, summed_in_blocks, with_c
-from tests.judge.planted import FP8, memory, planted, wide
+from tests.judge.planted import FP8, memory, planted, wide, with_bias
 
 # What is done when it returns
 
@@ -115,12 +115,8 @@ def drops_a_scale(a, b, scale_a, scale_b):
 # With its own reference, and its own shapes
 
 
-def _with_bias(m, n, k, device):
-    return tuple(torch.randn(size, device=device) for size in ((m, k), (k, n), (n,)))
-
-
 _OWN = {"reference": lambda a, b: a @ b}
-_BIASED = {"inputs": _with_bias, "reference": lambda a, b, bias: a @ b + bias}
+_BIASED = {"inputs": with_bias, "reference": lambda a, b, bias: a @ b + bias}
 _ACCUMULATES = {"inputs": with_c, "reference": lambda a, b, c: c + a @ b}
 _TWO_OUTPUTS = {"reference": lambda a, b: (a @ b, a.sum(1))}
 
