@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gemmbench.support.errors import UsageError
-from gemmbench.workloads.shape_files import DEFAULT_TOKENS, Workload, suggest_file
+from gemmbench.workloads.shape_files import ShapeList
+from gemmbench.workloads.sources import DEFAULT_TOKENS, suggest_file
 
 _Shapes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
@@ -38,7 +39,7 @@ class Suite:
         if not all(type(number) is int and number > 0 for number in (*counts, tensor_parallel)):
             raise UsageError("A Suite's tokens and tensor_parallel must be positive whole numbers.")
         self._problems = {
-            device: Workload(counts or DEFAULT_TOKENS[device], tensor_parallel, folder)
+            device: ShapeList(counts or DEFAULT_TOKENS[device], tensor_parallel, folder)
             .read(_texts(shapes))
             .problems
             for device, shapes in {"cuda": gpu_shapes, "cpu": cpu_shapes}.items()

@@ -11,7 +11,8 @@ from gemmbench.support.files import require_writable
 from gemmbench.support.progress import plain, say
 from gemmbench.worker.client import DEFAULT_TIMEOUT
 from gemmbench.workflows.request import Request
-from gemmbench.workloads.shape_files import DEFAULT_TOKENS, Workload, suggest_file
+from gemmbench.workloads.shape_files import ShapeList
+from gemmbench.workloads.sources import DEFAULT_TOKENS, suggest_file
 
 _GPU_COMMANDS = ("speed", "tune", "prepare")
 
@@ -43,11 +44,11 @@ def request_of(arguments: argparse.Namespace) -> Request:
     )
 
 
-def _workload(given: dict[str, Any], device: str | None) -> Workload:
+def _workload(given: dict[str, Any], device: str | None) -> ShapeList:
     tokens, gpus = given.get("tokens"), given.get("tensor_parallel")
-    workload = Workload()
+    workload = ShapeList()
     if given.get("shapes"):
-        workload = Workload(tokens or DEFAULT_TOKENS[choose_device(device)], gpus or 1)
+        workload = ShapeList(tokens or DEFAULT_TOKENS[choose_device(device)], gpus or 1)
         workload.read(given["shapes"])
     if (tokens or gpus) and not workload.has_model:
         option = "--tokens" if tokens else "--tensor-parallel"

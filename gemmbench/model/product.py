@@ -147,15 +147,21 @@ class Product:
         return (len(self.group_sizes) or self.a.sizes[0]) if self.is_grouped else 1
 
     @property
+    def divided_axis(self) -> int:
+        """Which of M, N and K the groups divide. It is K in the gradient of experts' weights."""
+        return 1 if len(self.a.sizes) == 3 else 0 if len(self.b.sizes) == 3 else 2
+
+    @property
+    def divided_size(self) -> int:
+        return self.mnk[self.divided_axis]
+
+    @property
     def flops(self) -> int:
         """Of one call."""
         whole = 2 * math.prod(self.mnk)
-        if not self.group_sizes:
-            return whole * self.batch * self.groups
-        divided = self.b.sizes[-1] if len(self.a.sizes) == 3 else self.a.sizes[-1]
-        if (len(self.a.sizes), len(self.b.sizes)) == (2, 3):
-            divided = self.a.sizes[0]
-        return whole * sum(self.group_sizes) // divided  # nothing runs past the last offset
+        if self.group_sizes:  # nothing runs past the last offset
+            return whole * sum(self.group_sizes) // self.divided_size
+        return whole * self.batch * self.groups
 
     def arguments(
         self, make_tensor: Callable[[Tensor], object], find_dtype: Callable[[str], object]
@@ -165,6 +171,8 @@ class Product:
             name: find_dtype(value) if isinstance(value, str) else value
             for name, value in self.options
         }
+        if self.operator == "_scaled_mm_v2":  # whose schema has no defaults for these
+            found = {"bias": None, "out_dtype": None} | found
         for name in dict.fromkeys(tensor.name for tensor in self.tensors):
             made = [make_tensor(tensor) for tensor in self.tensors if tensor.name == name]
             is_list = self.operator.endswith("_v2") and name.startswith("scale_")
@@ -202,3 +210,19 @@ def merged(products: Iterable[Product]) -> tuple[Product, ...]:
             )
         found[product] = total
     return tuple(sorted(found.values(), key=lambda product: -product.flops * product.calls))
+
+
+def merged_left_out(rows: Iterable[LeftOut]) -> tuple[LeftOut, ...]:
+    """One row for each name and reason, the largest first."""
+    found: dict[tuple[str, str], LeftOut] = {}
+    for row in rows:
+        total = row
+        if known := found.get((row.name, row.reason)):
+            share = None if known.share is None or row.share is None else known.share + row.share
+            total = LeftOut(row.name, row.reason, known.calls + row.calls, share)
+        found[row.name, row.reason] = total
+    return tuple(sorted(found.values(), key=lambda row: (-(row.share or 0), -row.calls, row.name)))
+
+
+def even_groups(total: int, count: int) -> tuple[int, ...]:
+    return tuple(total // count + (group < total % count) for group in range(count))

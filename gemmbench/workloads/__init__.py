@@ -1,1 +1,1 @@
-"""Shapes from lists, tables, models and traces."""
+"""Workloads and shapes, from programs, traces, models, lists and tables."""

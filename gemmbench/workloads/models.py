@@ -17,8 +17,9 @@ _USE_A_TRACE = "Give --shapes a profiler trace of the model instead."
 _Weight = tuple[int, int]  # N and K
 
 
-def is_model_config(value: dict[str, Any]) -> bool:
-    return any(key in value for key in ("model_type", "text_config", "hidden_size", "n_embd"))
+def is_model_config(value: object) -> bool:
+    keys = ("model_type", "architectures", "text_config", "hidden_size", "n_embd")
+    return isinstance(value, dict) and any(key in value for key in keys)
 
 
 def model_shapes(

@@ -1,107 +1,136 @@
-"""The matrix multiplies in a torch profiler trace."""
+"""The products in a torch profiler trace, and where the rest of its time went."""
 
-import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
-from gemmbench.model.problem import LARGEST_DIMENSION, Shape
+from gemmbench.model.product import Flags, LeftOut, Product, Workload, merged, merged_left_out
 from gemmbench.support.errors import UsageError
+from gemmbench.workloads import missed
+from gemmbench.workloads.trace_events import Call, Launch, call_trees
+from gemmbench.workloads.trace_inputs import input_sizes, traced_product
 
-# The operators that do the multiplying, and where A is among their inputs. B follows it.
-_POSITION_OF_A = {
-    **dict.fromkeys(("mm", "bmm", "mv", "_int_mm", "_scaled_mm", "_scaled_mm_v2"), 0),
-    **dict.fromkeys(("_weight_int4pack_mm", "_weight_int4pack_mm_for_cpu"), 0),
-    "_weight_int8pack_mm": 0,
-    **dict.fromkeys(("addmm", "baddbmm", "addbmm", "addmv", "_addmm_activation"), 1),
-}
-_SOUNDS_LIKE_A_PRODUCT = re.compile(r"\w+::(\w*_)?(\w{0,4}mm|addmv|mv|matmul|linear)(_\w*)?")
-
-
-class Call(NamedTuple):
-    thread: str
-    start: float
-    duration: float
-    name: str
-    dimensions: Any
-
-    @property
-    def operator(self) -> str:
-        return self.name.removeprefix("aten::").removesuffix("_")
+OTHER_WORK = "not products"
+_UNREADABLE = "its inputs cannot be read"
+_PRODUCT_KERNEL = re.compile(r"gemm|gemv|nvjet|xmma|matmul|triton_tem|(\b|_)b?mm(\b|_)", re.I)
+_ATTENTION_KERNEL = re.compile(r"flash|fmha|sdpa|attention|attn", re.I)
+# A float32 product reaches tensor cores only as TF32.
+_TENSOR_CORE_KERNEL = re.compile(r"tf32|tensorop|nvjet")
 
 
-def slimmed(value: dict[str, Any]) -> Any:
-    """A hook for the JSON parser, so that millions of other events are never held at once."""
-    if "ph" not in value:
-        return value
-    name, arguments = value.get("name"), value.get("args")
-    start, duration = value.get("ts"), value.get("dur")
-    if not (
-        isinstance(name, str)
-        and _SOUNDS_LIKE_A_PRODUCT.fullmatch(name)
-        and str(value.get("cat", "cpu_op")).lower() in ("cpu_op", "operator")
-        and isinstance(start, int | float)
-        and isinstance(duration, int | float)
-    ):
-        return None
-    arguments = arguments if isinstance(arguments, dict) else {}
-    dimensions = arguments.get("Input Dims", arguments.get("Input dims"))
-    return Call(f"{value.get('pid')} {value.get('tid')}", start, duration, name, dimensions)
-
-
-def trace_shapes(events: list[Any]) -> tuple[Counter[Shape], Counter[str]]:
-    """Each shape's calls, and the calls of operators whose shapes cannot be read."""
-    calls = [event for event in events if isinstance(event, Call)]
-    readable = [call for call in calls if call.operator in _POSITION_OF_A]
-    left_out = Counter(c.name for c in _innermost(calls) if c.operator not in _POSITION_OF_A)
-    if not readable:
-        found = f", only {', '.join(left_out)}, whose shapes cannot be read" if left_out else ""
+def trace_workload(events: list[Any]) -> Workload:
+    roots, strays = call_trees(events)
+    calls = [call for root in roots for call in root.subtree()]
+    inputs = [call.inputs for call in calls if call.inputs is not None]
+    if inputs and not any(map(input_sizes, inputs)):
+        raise UsageError("this trace has no shapes. Profile again with record_shapes=True.")
+    tally = _Tally(roots, [*strays, *(launch for call in calls for launch in call.launches)])
+    tally.add_trees(roots)
+    tally.add_launches(strays)
+    left_out = merged_left_out(tally.left_out)
+    if not inputs:
+        names = [row.name for row in left_out if row.reason != OTHER_WORK][:5]
+        found = f", only {', '.join(names)}, which cannot be replayed" if names else ""
         raise UsageError(
             f"this trace has no aten::mm or other plain matrix multiply{found}. "
             "Profile with ProfilerActivity.CPU among the activities, and outside CUDA graphs."
         )
-    if not any(call.dimensions for call in readable):
-        raise UsageError("this trace has no shapes. Profile again with record_shapes=True.")
-    shapes: Counter[Shape] = Counter()
-    for call in _innermost(readable):
-        try:
-            shape, batch = _product(call)
-        except (TypeError, ValueError, IndexError, KeyError):
-            left_out[call.name] += 1
-            continue
-        if batch and all(shape):  # an expert that got no tokens multiplies nothing
-            shapes[shape] += batch
-    if not shapes:
+    if not tally.products:
         raise UsageError("none of this trace's matrix multiplies has a shape that can be read.")
-    return shapes, left_out
+    products = merged(tally.products)
+    return Workload(products, left_out, "trace", _assumptions(products, inputs))
 
 
-def _innermost(calls: list[Call]) -> Iterator[Call]:
-    """Autocast, DTensor and some forms of bmm record one product inside another."""
-    ordered = sorted(calls, key=lambda call: (call.thread, call.start, -call.duration))
-    for call, following in itertools.zip_longest(ordered, ordered[1:]):
-        # By its middle, since times are rounded.
-        holds_next = (
-            following is not None
-            and following.thread == call.thread
-            and following.start + following.duration / 2 < call.start + call.duration
+def _assumptions(products: Iterable[Product], inputs: list[dict[str, Any]]) -> tuple[str, ...]:
+    notes = ["A trace holds no precision flags: torch's defaults stand in, or TF32 where it ran."]
+    if not any("Input type" in given for given in inputs):
+        notes.append("This trace holds no dtypes: float32 stands in.")
+    if not any("Input Strides" in given for given in inputs):
+        notes.append("This trace holds no strides: every operand is taken to be contiguous.")
+    if any(product.group_sizes for product in products):
+        notes.append("A trace holds no group sizes: the groups are taken to be even.")
+    return tuple(notes)
+
+
+class _Tally:
+    """Gives each moment to one owner. Time is the GPU's if the trace has any, else the CPU's."""
+
+    def __init__(self, roots: list[Call], launches: list[Launch]) -> None:
+        self.products: list[Product] = []
+        self.left_out: list[LeftOut] = []
+        self._on_gpu = bool(launches)
+        self._total = sum(event.microseconds for event in launches or roots)
+
+    def add_trees(self, roots: list[Call]) -> None:
+        pending: list[tuple[Call, Call | None]] = [(root, None) for root in roots]
+        while pending:
+            call, custom = pending.pop()  # `custom` is the custom operator around it
+            reason = missed.why_missed(call.name)
+            if call.inputs is not None and not _is_wrapper(call):
+                self._add_product(call, call.inputs)
+            elif reason and reason != missed.CUSTOM:
+                self._leave_out(call.name, reason, 1, self._time(call))
+            else:
+                own = max(0, self._time(call, alone=True))
+                if reason or custom:
+                    custom = custom or call
+                    self._leave_out(custom.name, missed.CUSTOM, int(custom is call), own)
+                elif self._on_gpu:
+                    self.add_launches(call.launches)
+                else:
+                    self._leave_out("other operators", OTHER_WORK, 1, own)
+                pending += [(child, custom) for child in call.children]
+
+    def add_launches(self, launches: list[Launch]) -> None:
+        """Those outside every product, where only a kernel's name says what it does."""
+        for launch in launches:
+            name, reason = launch.name[:80], "compiled, or in a CUDA graph"
+            if _ATTENTION_KERNEL.search(launch.name):
+                reason = missed.ATTENTION
+            elif not _PRODUCT_KERNEL.search(launch.name):
+                name, reason = "other kernels", OTHER_WORK
+            self._leave_out(name, reason, 1, launch.microseconds)
+
+    def _add_product(self, call: Call, inputs: dict[str, Any]) -> None:
+        try:
+            product = traced_product(call.operator, inputs)
+        except ValueError:
+            self._leave_out(call.name, _UNREADABLE, 1, self._time(call))
+            return
+        if product is None:
+            return
+        launches = [launch for inner in call.subtree() for launch in inner.launches]
+        kernels = tuple(launch.name for launch in launches if launch.is_kernel)
+        tf32 = product.a.dtype == "float32" and any(map(_TENSOR_CORE_KERNEL.search, kernels))
+        self.products.append(
+            replace(
+                product,
+                device="cuda" if launches else "cpu",
+                flags=Flags(fp32_precision="tf32" if tf32 else "ieee"),
+                seconds=(self._time(call) if launches else call.microseconds) / 1e6,
+                launches=kernels,
+            )
         )
-        if not holds_next:
-            yield call
+
+    def _time(self, call: Call, *, alone: bool = False) -> float:
+        """With that of the calls inside it, unless `alone`."""
+        if self._on_gpu:
+            calls = [call] if alone else call.subtree()
+            return sum(launch.microseconds for inner in calls for launch in inner.launches)
+        inside = sum(child.microseconds for child in call.children) if alone else 0
+        return call.microseconds - inside
+
+    def _leave_out(self, name: str, reason: str, calls: int, microseconds: float) -> None:
+        share = microseconds / self._total if self._total else None
+        self.left_out.append(LeftOut(name, reason, calls, share))
 
 
-def _product(call: Call) -> tuple[Shape, int]:
-    """The shape, and how many such products the call makes."""
-    position = _POSITION_OF_A[call.operator]
-    a, b = call.dimensions[position : position + 2]
-    batch, m, k = a if len(a) == 3 else (1, *a)
-    if "int4pack" in call.operator:
-        n = call.dimensions[3][1]  # B is packed, but its scales are [K/group, N, 2]
-    elif "int8pack" in call.operator:
-        n = b[0]
-    else:
-        n = b[-1] if len(b) != 1 else 1
-    if not all(type(size) is int and 0 <= size <= LARGEST_DIMENSION for size in (batch, m, n, k)):
-        raise ValueError
-    return Shape(m, n, k), batch
+def _is_wrapper(call: Call) -> bool:
+    """Whether a product inside this one is the one that ran.
+
+    Autocast and DTensor call the same operator again, and a quantised tensor turns mm or addmm
+    into another. But the products inside bmm, mv and the rest are just how torch computes those.
+    """
+    inner = {other.name for other in call.subtree() if other.inputs is not None and other != call}
+    return call.name in inner or bool(inner and call.operator in ("mm", "addmm"))

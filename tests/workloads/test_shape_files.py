@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmbench.support.errors import UsageError
-from gemmbench.workloads import shape_files, shape_tables
+from gemmbench.workloads import shape_files, shape_tables, sources
 from gemmbench.workloads.shape_files import MOST_SHAPES, read_shapes
 
 SHAPES = ["16x6144x4096", "2048x1000x512"]
@@ -113,7 +113,7 @@ def test_the_limits_hold_for_shapes_and_for_what_a_gzip_file_unpacks_to(tmp_path
         read(tmp_path, table + "1,2,3\n")
     with pytest.raises(UsageError, match="more lines than the limit"):
         read(tmp_path, "1x1x1\n" * (shape_files.MOST_LINES + 1))
-    monkeypatch.setattr(shape_files, "LARGEST_TRACE", 2**20)
+    monkeypatch.setattr(sources, "LARGEST_TRACE", 2**20)
     with pytest.raises(UsageError, match="over the limit"):
         read(tmp_path, gzip.compress(b"{" + b" " * 2**21), "trace.json.gz")
 

@@ -6,7 +6,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from gemmbench.support.errors import UsageError
-from gemmbench.workloads.shape_files import Workload
+from gemmbench.workloads.shape_files import ShapeList
 
 ones = torch.ones
 
@@ -21,7 +21,7 @@ def traced(path, run, record_shapes=True):
 
 
 def counts(path):
-    return {str(problem): calls for problem, calls in Workload().read([str(path)]).counts.items()}
+    return {str(problem): calls for problem, calls in ShapeList().read([str(path)]).counts.items()}
 
 
 def test_each_product_of_a_real_run_counts_once(tmp_path):
@@ -42,7 +42,7 @@ def test_each_product_of_a_real_run_counts_once(tmp_path):
     packed.write_bytes(gzip.compress(plain.read_bytes()))
     expected = {"6x16x8": 3, "5x7x6": 4, "40x50x40": 3, "9x11x10": 2, "12x14x13": 1, "17x1x18": 1}
     assert counts(plain) == counts(packed) == expected
-    assert not any("left out" in note for note in Workload().read([str(plain)]).notes)
+    assert not any("left out" in note for note in ShapeList().read([str(plain)]).notes)
 
 
 def test_a_backward_pass_adds_two_products(tmp_path):
@@ -66,7 +66,7 @@ def test_quantised_products_are_read_and_unreadable_ones_are_named(tmp_path):
     path = tmp_path / "trace.json"
     path.write_text(json.dumps({"traceEvents": events}))
     assert counts(path) == {"16x32x64": 2, "4x128x256": 1}
-    assert "aten::_grouped_mm are left out" in Workload().read([str(path)]).notes[-1]
+    assert "aten::_grouped_mm are left out" in ShapeList().read([str(path)]).notes[-1]
 
 
 def test_a_trace_with_no_shapes_or_no_products_says_how_to_record_one(tmp_path):
