@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from gemmbench.judge.assertion import assert_correct
     from gemmbench.kernels.kernel import kernel
     from gemmbench.support.errors import Unsupported
+    from gemmbench.workloads.recording.block import capture
 
 __version__ = "0.1.0"
-__all__ = ["Suite", "Unsupported", "assert_correct", "kernel", "load_cuda"]
+__all__ = ["Suite", "Unsupported", "assert_correct", "capture", "kernel", "load_cuda"]
 
 _HOMES = {
     "Suite": "asv_plugin.suite",
     "Unsupported": "support.errors",
     "assert_correct": "judge.assertion",
+    "capture": "workloads.recording.block",
     "kernel": "kernels.kernel",
     "load_cuda": "backends.cuda.library",
 }

@@ -5,17 +5,18 @@ import re
 from collections.abc import Sequence
 
 from gemmbench import __version__
-from gemmbench.cli import history, judging, setting_up, tuning
+from gemmbench.cli import capturing, history, judging, setting_up, tuning
 
 _EXIT_CODES = "exit codes: 0 passed or recorded, 1 a fault, 2 a wrong call, 3 inconclusive"
-_GROUPS = (history, judging, setting_up, tuning)
+_GROUPS = (capturing, history, judging, setting_up, tuning)
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """`--shapes 1x2x3 4x5x6` is a list, but a range after it is still the range."""
     expanded: list[str] = []
     for word in words:
-        if expanded[-2:-1] == ["--shapes"] and re.match(r"[0-9]+[xX×]", word):
+        is_ours = words[0] != "capture"  # whose other words are the captured program's
+        if is_ours and expanded[-2:-1] == ["--shapes"] and re.match(r"[0-9]+[xX×]", word):
             expanded.append("--shapes")
         expanded.append(word)
     return _make_parser().parse_args(expanded)

@@ -7,15 +7,14 @@ from typing import Any
 
 from gemmbench.model.product import LeftOut, Workload, merged, merged_left_out
 from gemmbench.support.errors import UsageError
-from gemmbench.support.progress import plain
 from gemmbench.workloads import sources
 from gemmbench.workloads.models import is_model_config
+from gemmbench.workloads.summary import summary as summary
 from gemmbench.workloads.trace_events import trace_events
 from gemmbench.workloads.traces import trace_workload
 from gemmbench.workloads.workload_file import is_workload, parse_workload
 
 MOST_PRODUCTS = 10_000
-_ROWS_SHOWN = 20
 
 
 def read_workload(
@@ -59,24 +58,6 @@ def recorded_workload(value: Any) -> Workload:
         "this JSON is neither a model's config.json nor a profiler trace, "
         "nor a file from `gemmbench capture`."
     )
-
-
-def summary(workload: Workload) -> list[str]:
-    calls = sum(product.calls for product in workload.products)
-    lines = [f"{_counted(len(workload.products), 'product')}, in {_counted(calls, 'call')}."]
-    lines += workload.notes
-    for row in workload.left_out[:_ROWS_SHOWN]:
-        share = "" if row.share is None else f", {row.share:.1%} of the time"
-        verb = "Missed" if workload.source == "capture" else "Left out"
-        lines.append(f"{verb}: {row.name} ({row.reason}), {_counted(row.calls, 'call')}{share}.")
-    if rest := workload.left_out[_ROWS_SHOWN:]:
-        time = sum(row.share or 0 for row in rest)
-        lines.append(f"And {len(rest):,} more{f', {time:.1%} of the time' if time else ''}.")
-    return [plain(line) for line in lines]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _read_json(path: Path) -> Any:
