@@ -13,8 +13,11 @@ from gemmbench.support.errors import UsageError, suggest
 from gemmbench.workloads.model_families import FAMILIES, OTHER_NAMES, UNNAMED
 
 _MOST_LAYERS = 100_000
-_USE_A_TRACE = "Give --shapes a profiler trace of the model instead."
 _Weight = tuple[int, int]  # N and K
+
+
+class NotInTable(UsageError):
+    """A model whose layers only transformers can tell."""
 
 
 def is_model_config(value: object) -> bool:
@@ -36,17 +39,25 @@ def model_shapes(
     return shapes
 
 
+def _text_type(config: dict[str, Any]) -> str:
+    """A text_config with no type of its own is whatever the model around it makes it."""
+    nested, outer = config.get("text_config"), str(config.get("model_type") or "")
+    if not isinstance(nested, dict):
+        return outer
+    implied = f"{outer}_text" if f"{outer}_text" in FAMILIES else outer
+    return str(nested.get("model_type") or implied)
+
+
 class _Model:
     def __init__(self, config: dict[str, Any], tensor_parallel: int) -> None:
         nested = config.get("text_config")
         self._config = nested if isinstance(nested, dict) else config
         self._gpus = tensor_parallel
-        self._type = str(self._config.get("model_type") or "")
+        self._type = _text_type(config)
         if self._type and self._type not in FAMILIES:
-            raise UsageError(
-                f"the layers of a {self._type!r} model are not known."
-                f"{suggest(self._type, FAMILIES) if 'architectures' not in config else ''} "
-                f'{_USE_A_TRACE} If they are just like Llama\'s, remove "model_type".'
+            raise NotInTable(
+                f"the layers of a {self._type!r:.60} model are not known."
+                f"{suggest(self._type, FAMILIES) if 'architectures' not in config else ''}"
             )
         self._family = FAMILIES.get(self._type) or UNNAMED._replace(
             experts=self._given("num_experts") is not None,
@@ -54,7 +65,7 @@ class _Model:
         )
         for key in ("add_cross_attention", "is_encoder_decoder"):
             if self._config.get(key):
-                raise UsageError(f'"{key}" is set, which is not modelled. {_USE_A_TRACE}')
+                raise NotInTable(f'"{key}" is set, which is not modelled.')
         self._hidden = self._size("hidden_size")
         self._layers = self._size("num_hidden_layers", most=_MOST_LAYERS)
 

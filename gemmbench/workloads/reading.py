@@ -12,6 +12,7 @@ from gemmbench.workloads.models import is_model_config
 from gemmbench.workloads.summary import summary as summary
 from gemmbench.workloads.trace_events import trace_events
 from gemmbench.workloads.traces import trace_workload
+from gemmbench.workloads.weightless.client import model_workload
 from gemmbench.workloads.workload_file import is_workload, parse_workload
 
 MOST_PRODUCTS = 10_000
@@ -26,12 +27,20 @@ def read_workload(
     folder: Path = Path(),
 ) -> Workload:
     """All of `items`, added up. `device`, `tokens` and `train` are for the models among them."""
-    parts = []
+    parts, has_model = [], False
+    counts = list(dict.fromkeys(tokens or sources.DEFAULT_TOKENS[device]))
     for item in dict.fromkeys(items):
         path = sources.locate(item, folder, "a file")
         with sources.naming(item):
             value = _read_json(path)
-            parts.append(recorded_workload(value))
+            if is_model_config(value):
+                has_model = True
+                parts.append(model_workload(value, counts, train=train, device=device))
+            else:
+                parts.append(recorded_workload(value))
+    if (tokens or train) and not has_model:
+        option = "--tokens" if tokens else "--train"
+        raise UsageError(f"{option} is for a model. Give --workload its config.json or its name.")
     if not parts:
         raise UsageError("A workload needs a captured file, a profiler trace or a model.")
     return _within_limit(parts[0] if len(parts) == 1 else _added(parts))

@@ -14,6 +14,7 @@ from gemmbench.support.errors import UsageError
 from gemmbench.workloads import models, reading, shape_tables, sources
 from gemmbench.workloads.sources import DEFAULT_TOKENS
 from gemmbench.workloads.traces import OTHER_WORK
+from gemmbench.workloads.weightless.client import has_transformers, model_workload
 
 MOST_SHAPES, MOST_LINES = 10_000, 100_000
 _TOO_MANY = f"there are more shapes than the limit, {MOST_SHAPES:,}."
@@ -81,7 +82,7 @@ class ShapeList:
     def _json_shapes(self, value: Any, name: str) -> dict[Shape, int]:
         if models.is_model_config(value):
             self.has_model, tokens = True, list(dict.fromkeys(self.tokens))
-            shapes = models.model_shapes(value, tokens, self.tensor_parallel)
+            shapes = self._model_shapes(value, tokens, name)
             self.notes.append(
                 f"{name}: {len(shapes)} shapes, for --tokens {','.join(map(str, tokens))} "
                 f"and --tensor-parallel {self.tensor_parallel}."
@@ -104,6 +105,19 @@ class ShapeList:
             for row in left_out
         ]
         return shapes
+
+    def _model_shapes(self, config: Any, tokens: list[int], name: str) -> Counter[Shape]:
+        try:
+            return models.model_shapes(config, tokens, self.tensor_parallel)
+        except models.NotInTable as error:
+            instead = "give --shapes a profiler trace of the model."
+            if self.tensor_parallel > 1:
+                raise UsageError(f"{error} Leave out --tensor-parallel, or {instead}") from None
+            if not has_transformers():
+                raise UsageError(f"{error} Install transformers, or {instead}") from None
+        workload = model_workload(config, tokens, train=False, device="cpu")
+        self.notes.append(f"{name}: {workload.notes[0]}")
+        return _plain_shapes(workload.products)
 
 
 def read_shapes(items: Iterable[str]) -> tuple[Problem, ...]:

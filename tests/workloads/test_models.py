@@ -91,7 +91,7 @@ def test_a_config_with_no_model_type_is_read_by_its_keys(model):
 @pytest.mark.parametrize(
     ("model", "gpus", "says"),
     [
-        (LLAMA | {"model_type": "jamba"}, 1, "'jamba' model are not known.*profiler trace"),
+        (LLAMA | {"model_type": "jamba"}, 1, "'jamba' model are not known"),
         (LLAMA, 3, "32 attention heads do not divide among 3 GPUs"),
         (LLAMA | {"hidden_size": "big"}, 1, "\"hidden_size\" is 'big'"),
         ({"model_type": "qwen2", "hidden_size": 64}, 1, 'no "num_hidden_layers"'),

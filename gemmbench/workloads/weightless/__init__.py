@@ -1,0 +1,1 @@
+"""A model's products, from running its transformers class with no weights."""

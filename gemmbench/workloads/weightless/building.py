@@ -1,0 +1,135 @@
+"""Choosing a config's class in transformers, and inputs for it."""
+
+import inspect
+from typing import Any
+from unittest import mock
+
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from gemmbench.support.errors import UsageError, suggest
+
+# Where a config names no architecture, the first of these that has its type.
+_TASKS = (
+    "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM",
+    "MODEL_FOR_SPEECH_SEQ_2_SEQ",
+    "MODEL_FOR_MASKED_LM",
+    "MODEL_FOR_IMAGE_TEXT_TO_TEXT",
+    "MODEL_FOR_CAUSAL_LM",
+    "MODEL",
+)
+_USE_CAPTURE = "Record a real run with `gemmbench capture`."
+_ORDINARY_TOKEN = 5  # above the ids that most vocabularies give to padding and the like
+_SAMPLES_A_FRAME = 320  # of raw audio, in wav2vec2 and its kin
+_USUAL_IMAGE_SIZE = 224
+
+
+def read_config(config: dict[str, Any]) -> Any:
+    """Only by transformers' own classes. AutoConfig would offer to run a repository's code."""
+    named = _named_class(config.get("architectures"))
+    kind = config.get("model_type") or (named and named.config_class.model_type)
+    if not kind:
+        raise UsageError(f'it has no "model_type", so its layers are not known. {_USE_CAPTURE}')
+    known = transformers.CONFIG_MAPPING
+    text = config.get("text_config")
+    for name in filter(None, [kind, isinstance(text, dict) and text.get("model_type")]):
+        if not isinstance(name, str) or name not in known:
+            hint = "" if "architectures" in config else suggest(str(name), known.keys())
+            raise UsageError(
+                f"transformers {transformers.__version__} does not know the model type "
+                f"{name!r:.60}, and code from a model's repository is never run.{hint} "
+                f"Upgrade transformers, or record a real run with `gemmbench capture`."
+            )
+    return known[kind].from_dict(config | {"return_dict": True})
+
+
+def _named_class(architectures: object) -> Any:
+    name = architectures[0] if isinstance(architectures, list) and architectures else ""
+    found = getattr(transformers, name, None) if str(name).isidentifier() else None
+    is_model = isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
+    return found if is_model and getattr(found, "config_class", None) else None
+
+
+def build(config: Any) -> Any:
+    model_class = _named_class(config.architectures)
+    if model_class is None or not isinstance(config, model_class.config_class):
+        model_class = _class_for(config)
+    # Initialising weights that hold nothing would take most of the time.
+    with mock.patch.object(transformers.PreTrainedModel, "init_weights"):
+        model = model_class._from_config(config)
+    dtype = _dtype(config) or _dtype(getattr(config, "text_config", None))
+    if dtype and model.dtype != dtype:
+        model = model.to(dtype)
+    # Not train(): dropout changes no product, and dropping layers at random would.
+    return model.to("meta").eval()
+
+
+def _dtype(config: Any) -> torch.dtype | None:
+    given = vars(config) if config else {}
+    dtype = given.get("dtype") or given.get("torch_dtype")
+    return dtype if isinstance(dtype, torch.dtype) else None
+
+
+def _class_for(config: Any) -> Any:
+    for task in _TASKS:
+        names = getattr(modeling_auto, f"{task}_MAPPING_NAMES", {}).get(config.model_type)
+        if names:
+            return getattr(transformers, names if isinstance(names, str) else names[0])
+    # A part of a larger model, or one with a task of its own.
+    for name, mapping in vars(modeling_auto).items():
+        if name.endswith("_MAPPING_NAMES") and isinstance(mapping.get(config.model_type), str):
+            return getattr(transformers, mapping[config.model_type])
+    raise UsageError(
+        f"transformers has no model for the type {config.model_type!r} alone. Name its class under "
+        '"architectures", or give the config of the whole model.'
+    )
+
+
+def model_inputs(model: Any, tokens: int) -> dict[str, Any]:
+    """Text where the model takes it, and else one image or clip."""
+    config, takes = model.config, inspect.signature(model.forward).parameters
+    text = config.get_text_config()
+    ids = _token_ids(text, tokens)
+    inputs: dict[str, Any] = {}
+    main = model.main_input_name if isinstance(model.main_input_name, str) else "input_ids"
+    if "input_ids" in takes:
+        inputs["input_ids"] = ids
+    if config.is_encoder_decoder and "decoder_input_ids" in takes:
+        inputs["decoder_input_ids"] = ids
+    # A dual encoder, such as CLIP, runs only with both halves.
+    needs_image = "return_loss" in takes or not inputs.keys() & {"input_ids"}
+    if "pixel_values" in takes and (needs_image or takes["pixel_values"].default is not None):
+        inputs["pixel_values"] = _image(getattr(config, "vision_config", config))
+    elif main == "input_values":
+        inputs[main] = torch.empty(1, (tokens + 1) * _SAMPLES_A_FRAME)
+    elif main == "input_features" and hasattr(config, "max_source_positions"):  # as Whisper
+        inputs[main] = torch.empty(len(ids), config.num_mel_bins, 2 * config.max_source_positions)
+    if not inputs:
+        raise UsageError(f"{type(model).__name__} takes no text, image or sound. {_USE_CAPTURE}")
+    return {
+        name: value.to(model.dtype) if value.is_floating_point() else value
+        for name, value in inputs.items()
+    }
+
+
+def _token_ids(config: Any, tokens: int) -> torch.Tensor:
+    """One sequence, or the fewest equal ones that the model has positions for."""
+    limits = (
+        getattr(config, key, None) for key in ("max_position_embeddings", "max_target_positions")
+    )
+    longest = next((limit for limit in limits if isinstance(limit, int) and limit > 0), tokens)
+    lengths = range(min(longest, tokens), 0, -1)
+    length = next(length for length in lengths if tokens % length == 0)
+    ids = torch.full((tokens // length, length), _ORDINARY_TOKEN)
+    if config.is_encoder_decoder and isinstance(getattr(config, "eos_token_id", None), int):
+        ids[:, -1] = config.eos_token_id  # where BART's classifier looks
+    return ids
+
+
+def _image(config: Any) -> torch.Tensor:
+    config = getattr(config, "encoder", config)
+    size = getattr(config, "image_size", None) or _USUAL_IMAGE_SIZE
+    frames = [config.num_frames] if hasattr(config, "num_frames") else []
+    sides = size if isinstance(size, list | tuple) else (size, size)
+    return torch.empty(1, *frames, getattr(config, "num_channels", 3), *sides)
