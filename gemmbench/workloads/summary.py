@@ -17,7 +17,8 @@ def summary(workload: Workload) -> list[str]:
     if rest := workload.left_out[_ROWS_SHOWN:]:
         time = sum(row.share or 0 for row in rest)
         lines.append(f"And {len(rest):,} more{f', {time:.1%} of the time' if time else ''}.")
-    return [plain(line) for line in lines]
+    # A file's text must not drive the terminal, or hold what no encoding can print.
+    return [plain(line).encode(errors="replace").decode() for line in lines]
 
 
 def _counted(count: int, noun: str) -> str:

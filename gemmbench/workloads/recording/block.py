@@ -57,7 +57,8 @@ class _Output:
         counts, *details = summary(workload)
         if workload.products:
             self._save(workload)
-            headline = f"wrote {self._path}: {counts}"
+            part = f"rank {rank}'s part of " if (rank := _rank()) else ""
+            headline = f"wrote {part}{self._path}: {counts}"
         else:
             headline = f"the block ran no matrix product, so {self._path} was not written."
         say("\n".join([f"gemmbench: {headline}", *details]))
@@ -77,16 +78,21 @@ class _Output:
 
     def _save(self, workload: Workload) -> None:
         document = as_document(workload)
-        if "RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
+        if not _rank():
             write_document(self._path, document)
             return
         with locked(self._path.parent):
             write_document(self._path, _with_other_ranks(document, self._path))
 
 
+def _rank() -> str:
+    """Empty unless this process is one of several."""
+    return os.environ.get("RANK", "") if os.environ.get("WORLD_SIZE", "1") != "1" else ""
+
+
 def _with_other_ranks(document: dict[str, Any], path: Path) -> dict[str, Any]:
     """Each rank replaces its own rows, and keeps those that others of its launch wrote."""
-    rank = os.environ["RANK"]
+    rank = _rank()
     launch = " ".join(os.environ.get(name, "") for name in _LAUNCH_VARIABLES)
     shared: dict[str, Any] = document | {"launch": launch}
     for key in ("products", "left_out"):

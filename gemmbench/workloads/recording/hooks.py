@@ -17,6 +17,7 @@ import torch
 
 from gemmbench.model.product import OPERATORS, LeftOut
 from gemmbench.workloads import missed
+from gemmbench.workloads.recording import eager
 from gemmbench.workloads.recording.calls import described, named_arguments
 from gemmbench.workloads.recording.imports import AfterImport
 from gemmbench.workloads.recording.tally import Entry, Tally
@@ -104,10 +105,11 @@ class _Hooks:
         self._wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin_graph)
         self._wrap(torch.cuda.CUDAGraph, "capture_end", self._end_graph)
         self._wrap(torch.cuda.CUDAGraph, "replay", self._replay_graph)
+        self._wrap(torch, "compile", eager.compile_only_for_torch)
         self._patches.callback(AfterImport("torch._dynamo", self._run_eagerly).cancel)
         self._patches.callback(AfterImport("triton", self._watch_triton).cancel)
 
-    def _wrap(self, owner: type, name: str, around: Callable[..., Any]) -> None:
+    def _wrap(self, owner: object, name: str, around: Callable[..., Any]) -> None:
         original = getattr(owner, name)
 
         @functools.wraps(original)
@@ -128,7 +130,7 @@ class _Hooks:
         if not op.name().startswith("flex_attention"):
             return original(op, *args, **kwargs)
         with self._outermost() as counts:
-            if counts:
+            if counts and not torch.compiler.is_compiling():
                 self._count(LeftOut(op.name(), missed.ATTENTION, 1))
             return original(op, *args, **kwargs)
 
@@ -151,11 +153,7 @@ class _Hooks:
             self._count(entry, calls)
 
     def _run_eagerly(self, dynamo: Any) -> None:
-        """Not by TORCHDYNAMO_DISABLE, which renames a compiled model's parameters."""
-        if hasattr(dynamo, "set_stance"):  # from torch 2.6
-            self._patches.enter_context(dynamo.set_stance("force_eager"))
-        else:
-            self._patches.enter_context(dynamo.config.patch(disable=True))
+        self._patches.enter_context(eager.compiling(False))
 
     def _watch_triton(self, triton: Any) -> None:
         def launch(original: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,7 @@
 """Choosing a config's class in transformers, and inputs for it."""
 
 import inspect
+import math
 from typing import Any
 from unittest import mock
 
@@ -21,7 +22,6 @@ _TASKS = (
 )
 _USE_CAPTURE = "Record a real run with `gemmbench capture`."
 _ORDINARY_TOKEN = 5  # above the ids that most vocabularies give to padding and the like
-_SAMPLES_A_FRAME = 320  # of raw audio, in wav2vec2 and its kin
 _USUAL_IMAGE_SIZE = 224
 
 
@@ -35,7 +35,8 @@ def read_config(config: dict[str, Any]) -> Any:
     text = config.get("text_config")
     for name in filter(None, [kind, isinstance(text, dict) and text.get("model_type")]):
         if not isinstance(name, str) or name not in known:
-            hint = "" if "architectures" in config else suggest(str(name), known.keys())
+            is_published = config.keys() & {"architectures", "text_config"}  # so no typing error
+            hint = "" if is_published else suggest(str(name), known.keys())
             raise UsageError(
                 f"transformers {transformers.__version__} does not know the model type "
                 f"{name!r:.60}, and code from a model's repository is never run.{hint} "
@@ -55,10 +56,10 @@ def build(config: Any) -> Any:
     model_class = _named_class(config.architectures)
     if model_class is None or not isinstance(config, model_class.config_class):
         model_class = _class_for(config)
+    dtype = _dtype(config) or _dtype(getattr(config, "text_config", None))
     # Initialising weights that hold nothing would take most of the time.
     with mock.patch.object(transformers.PreTrainedModel, "init_weights"):
         model = model_class._from_config(config)
-    dtype = _dtype(config) or _dtype(getattr(config, "text_config", None))
     if dtype and model.dtype != dtype:
         model = model.to(dtype)
     # Not train(): dropout changes no product, and dropping layers at random would.
@@ -72,14 +73,14 @@ def _dtype(config: Any) -> torch.dtype | None:
 
 
 def _class_for(config: Any) -> Any:
-    for task in _TASKS:
-        names = getattr(modeling_auto, f"{task}_MAPPING_NAMES", {}).get(config.model_type)
-        if names:
+    other_tasks = [name for name in vars(modeling_auto) if name.startswith("MODEL_FOR_")]
+    for task in (*(f"{task}_MAPPING_NAMES" for task in _TASKS), *other_tasks):
+        mapping = getattr(modeling_auto, task, {}) if task.endswith("_NAMES") else {}
+        if names := mapping.get(config.model_type):
             return getattr(transformers, names if isinstance(names, str) else names[0])
-    # A part of a larger model, or one with a task of its own.
-    for name, mapping in vars(modeling_auto).items():
-        if name.endswith("_MAPPING_NAMES") and isinstance(mapping.get(config.model_type), str):
-            return getattr(transformers, mapping[config.model_type])
+    # The text of a larger model is in no mapping, but its class has the name of its config.
+    if found := _named_class([type(config).__name__.removesuffix("Config") + "Model"]):
+        return found
     raise UsageError(
         f"transformers has no model for the type {config.model_type!r} alone. Name its class under "
         '"architectures", or give the config of the whole model.'
@@ -101,8 +102,8 @@ def model_inputs(model: Any, tokens: int) -> dict[str, Any]:
     needs_image = "return_loss" in takes or not inputs.keys() & {"input_ids"}
     if "pixel_values" in takes and (needs_image or takes["pixel_values"].default is not None):
         inputs["pixel_values"] = _image(getattr(config, "vision_config", config))
-    elif main == "input_values":
-        inputs[main] = torch.empty(1, (tokens + 1) * _SAMPLES_A_FRAME)
+    elif main == "input_values" and hasattr(config, "conv_stride"):  # as wav2vec2
+        inputs[main] = torch.empty(1, (tokens + 1) * math.prod(config.conv_stride))
     elif main == "input_features" and hasattr(config, "max_source_positions"):  # as Whisper
         inputs[main] = torch.empty(len(ids), config.num_mel_bins, 2 * config.max_source_positions)
     if not inputs:
