@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gemmbench.formats.base.format import Format
-from gemmbench.formats.base.numbers import Number
+from gemmbench.formats.base.numbers import INT32, Integer, Number
 from gemmbench.model.spec import Spec
 from gemmbench.support.declarations import exported, keywords_of, one_of, taken_by
 
@@ -16,15 +16,22 @@ def kinds() -> list[type[Format]]:
 
 
 def numbers() -> dict[str, Number]:
-    """The element types that `dtype=` can name."""
+    """By what `dtype=` can name, the type of A's elements."""
     return {name: kind.a for name, kind in _chosen_by("dtype").items()}
 
 
+def floats() -> dict[str, Number]:
+    """Those that are floating-point types of torch's."""
+    own = {name: number for name, number in numbers().items() if name == number.name}
+    return {name: number for name, number in own.items() if not isinstance(number, Integer)}
+
+
 def number(name: str) -> Number:
-    return numbers()[name]
+    return INT32 if name == INT32.name else numbers()[name]
 
 
 def outputs() -> list[str]:
+    """The types that any kernel may return."""
     return [name for name, kind in _chosen_by("dtype").items() if kind.can_be_output]
 
 

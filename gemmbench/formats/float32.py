@@ -2,7 +2,7 @@
 
 from gemmbench import formats
 from gemmbench.formats.base.format import Control, Format
-from gemmbench.formats.base.numbers import Number, Precision
+from gemmbench.formats.base.numbers import FLOAT32, Precision
 from gemmbench.support.declarations import one_of
 
 # Each with the mode that multiplies, and the control.
@@ -15,12 +15,11 @@ _CLAIMS = {
 
 
 class Float32(Format):
-    name = "float32"
-    a = Number(name, fraction_bits=23, min_exponent=-126, largest=(2 - 2**-23) * 2.0**127, size=4)
+    name, a = FLOAT32.name, FLOAT32
 
     def __init__(self, *, precision: str = name) -> None:
         claims = dict(_CLAIMS)
-        for dtype, number in formats.numbers().items():
+        for dtype, number in formats.floats().items():
             if number.size < self.a.size:  # it converts its inputs to that type
                 narrow = formats.declare(dtype, {})
                 claims[narrow.precision._replace(range_of=number)] = narrow.math, "tf32"

@@ -25,8 +25,8 @@ class Float64(Format):
 
     def product(self, a: "Tensor", b: "Tensor") -> "Tensor":
         """The leading bits' product is exact, and the rest is so small that its error is too."""
-        bits = (self.a.fraction_bits - math.ceil(math.log2(len(b)))) // 2
-        high_a, high_b = _leading(a, bits, along=1), _leading(b, bits, along=0)
+        bits = (self.a.fraction_bits - math.ceil(math.log2(b.shape[-2]))) // 2
+        high_a, high_b = _leading(a, bits, along=-1), _leading(b, bits, along=-2)
         return high_a @ high_b + (high_a @ (b - high_b) + (a - high_a) @ b)
 
 

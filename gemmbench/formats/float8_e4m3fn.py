@@ -1,12 +1,11 @@
 """FP8 with three fraction bits and no infinity, for weights and activations."""
 
 from gemmbench.formats.base.fp8 import Fp8
-from gemmbench.formats.base.numbers import Number
+from gemmbench.formats.base.numbers import E4M3
 
 
-class E4M3(Fp8):
-    name = "float8_e4m3fn"
-    a = Number(name, fraction_bits=3, min_exponent=-6, largest=448.0, size=1, has_infinity=False)
+class Float8E4M3(Fp8):
+    name, a = E4M3.name, E4M3
 
 
-FORMAT = E4M3
+FORMAT = Float8E4M3

@@ -22,9 +22,9 @@ _MOST_TENSORS, _MOST_BYTES = 32, 2**30
 class GuardedAllocations(TorchFunctionMode):
     """Moves each new tensor between guards, and fills those that torch leaves unwritten."""
 
-    def __init__(self, poison: int) -> None:
+    def __init__(self, poison: int, output: torch.dtype) -> None:
         super().__init__()
-        self._poison, self._bytes = poison, 0
+        self._poison, self._output, self._bytes = poison, output, 0
         self._guards: list[tuple[Tensor, Tensor]] = []
 
     def __torch_function__(
@@ -58,7 +58,7 @@ class GuardedAllocations(TorchFunctionMode):
             type(made) is Tensor
             and made.layout == torch.strided
             and made.device.type in ("cpu", "cuda")
-            and made.is_floating_point()
+            and (made.is_floating_point() or made.dtype == self._output)
             and made.numel() > 0
             and not (made.requires_grad or (made.is_cpu and made.is_pinned()))
             and not (made.is_cuda and torch.cuda.is_current_stream_capturing())

@@ -9,13 +9,13 @@ from gemmbench.judge.sanitizer import with_sanitizer
 from gemmbench.kernels.kernel import Kernel, kernel
 from gemmbench.model.faults import KernelRaised, Undecided
 from gemmbench.model.measurement import Case, Measurement, Outcome
-from gemmbench.model.problem import DEFAULT_PROBLEMS, Problem, parse_problems
+from gemmbench.model.problem import Problem, parse_problems
 from gemmbench.support.errors import Unsupported
 
 
 def assert_correct(
     function: Callable[..., Any],
-    shapes: Sequence[str | tuple[int, int, int]] = (),
+    shapes: Sequence[str | tuple[int, ...]] = (),
     *,
     device: str | None = None,
     seed: int = 0,
@@ -43,7 +43,8 @@ def assert_correct(
         raise AssertionError(f"{spec.name} needs a GPU, and torch sees none.")
     listed = [shapes] if isinstance(shapes, str) else shapes
     texts = (shape if isinstance(shape, str) else "x".join(map(str, shape)) for shape in listed)
-    problems = parse_problems(*texts) or spec.own_problems or DEFAULT_PROBLEMS[device]
+    problems = tuple(map(spec.problem_for, parse_problems(*texts)))
+    problems = problems or spec.own_problems or spec.default_problems(device)
     try:
         _judge(judged, problems, device, seed)
     except Undecided as reason:

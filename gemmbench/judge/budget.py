@@ -20,6 +20,7 @@ class Expected:
     budget: Tensor  # infinite where a probe can tell nothing of an element
     noise: float = math.inf  # the most that the errors' root mean square may be
     keeps_infinity: bool = False  # an infinite value must come out as that, and not as NaN
+    bent: Tensor | None = None  # the elements that an activation changes
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -38,9 +39,14 @@ class Expected:
         return not bool(self.wrong(out).any())
 
     def judged(self, out: Tensor) -> tuple[Tensor, Tensor]:
-        """The output in float64 and the value due, in only the elements that have a budget."""
+        """The output in float64 and the value due, in only the elements that show the sum."""
+        return out.double()[self.plain], self.value[self.plain]
+
+    @property
+    def plain(self) -> Tensor:
+        """Which elements have a budget, and are not changed by an activation."""
         bounded = self.budget.isfinite().expand_as(self.value)
-        return out.double()[bounded], self.value[bounded]
+        return bounded if self.bent is None else bounded & ~self.bent
 
 
 def exactly(operation: Operation, shown: Shown, k: int) -> Expected:
@@ -50,19 +56,18 @@ def exactly(operation: Operation, shown: Shown, k: int) -> Expected:
         # The factor may go onto A first, where its roundings add up as noise.
         spread = shown.mass / math.sqrt(k)
         error = error + shown.unfused * (2 * shown.value.abs() + 2 * ROUNDING_NOISE * spread)
-    return hiding(shown, _with_output_rounding(operation, shown.value, error))
+    return hiding(shown, _with_output_rounding(operation, shown.value, shown.carried(error)))
 
 
 def hiding(shown: Shown, budget: Tensor) -> Expected:
     if shown.hidden is None:
-        return Expected(shown.value, budget)
-    return Expected(
-        shown.value.masked_fill(shown.hidden, 0), budget.masked_fill(shown.hidden, math.inf)
-    )
+        return Expected(shown.value, budget, bent=shown.bent)
+    value = shown.value.masked_fill(shown.hidden, 0)
+    return Expected(value, budget.masked_fill(shown.hidden, math.inf), bent=shown.bent)
 
 
 def within_budget(operation: Operation, sums: Sums, k: int) -> Expected:
-    stored, size = operation.format, sums.value.abs()
+    stored, size = operation.format, sums.value.abs() if sums.size is None else sums.size
     error = stored.accumulator.error(size, sums.spread, sums.mass, k) + sums.storage_error
     if (bits := stored.precision.least_bits) < stored.a.fraction_bits:
         error += 2.0**-bits * (2 * size + ROUNDING_NOISE * sums.spread)
@@ -73,7 +78,9 @@ def within_budget(operation: Operation, sums: Sums, k: int) -> Expected:
         noise = float(error.square().mean().sqrt()) + _UNFUSED_NOISE * sums.unfused * typical
     if sums.unfused:
         error += sums.unfused * (2 * size + ROUNDING_NOISE * sums.spread)
-    return Expected(sums.value, _with_output_rounding(operation, sums.value, error), noise)
+    return Expected(
+        sums.value, _with_output_rounding(operation, sums.value, sums.carried(error)), noise
+    )
 
 
 def _with_output_rounding(operation: Operation, value: Tensor, error: Tensor) -> Tensor:

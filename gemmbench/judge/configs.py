@@ -37,7 +37,7 @@ def configs_of(tested: KernelUnderTest, shapes: Sequence[Shape]) -> list[Config]
 
     with _choosing(note):
         for shape in dict.fromkeys([*shapes, *(tested.fit(*sizes) for sizes in _SHAPES)]):
-            if memory.has_room_to_judge(shape, tested.device):
+            if memory.has_room_to_judge(tested.spec, shape, tested.device):
                 # Whatever goes wrong here shows again when that configuration is judged.
                 with contextlib.suppress(Unsupported, Fault, KernelRaised):
                     tested.run(tested.plain_trial(shape))

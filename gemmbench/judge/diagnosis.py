@@ -4,13 +4,14 @@ A cause is named only if such a run bears it out. Otherwise the fault says what 
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from torch import Tensor
 
-from gemmbench.formats.base.probes import signed_bias
+from gemmbench.formats.base.probes import Evidence, Operands, signed_bias
 from gemmbench.judge import compiled
 from gemmbench.judge.budget import Expected
 from gemmbench.judge.locating import locate
@@ -47,6 +48,7 @@ class Mismatch(NamedTuple):
 class _Edge(NamedTuple):
     when: str  # finishes "it is wrong when ..."
     is_a_tail: bool = False  # whole tiles are right, and more than one partial tile is wrong
+    kind: str = "edge"
 
 
 Explanation = Callable[[Mismatch], Fault | None]
@@ -82,6 +84,34 @@ def passes(tested: KernelUnderTest, trial: Trial) -> bool:
         return False
 
 
+def evidence(
+    tested: KernelUnderTest, mismatch: Mismatch, trial_of: Callable[[Operands], Trial]
+) -> Evidence:
+    """For a format or an operation, which can call the kernel again to test an explanation."""
+    expected, unit = mismatch.trial.expected, tested.operation.output.unit
+
+    def wrong_on(operands: Operands) -> Tensor:
+        trial = trial_of(operands)
+        return trial.expected.wrong(tested.run(trial))
+
+    def output_on(operands: Operands) -> Tensor:
+        return tested.run(trial_of(operands)).double()
+
+    def fits(value: Tensor, error: Tensor | float) -> bool:
+        budget = (
+            expected.budget + error + (value.abs() - expected.value.abs()).clamp(min=0) * 2 * unit
+        )
+        return Expected(value, budget).holds(mismatch.out)
+
+    def shows(product: Tensor) -> bool:
+        epilogue = tested.operation.epilogue
+        value = epilogue.activated(product)
+        return fits(value, epilogue.finished(product, {}).carried(value * 0))
+
+    out, wrong, where, example = mismatch.out, mismatch.wrong, mismatch.where, mismatch.example
+    return Evidence(out.double(), wrong, where, example, wrong_on, output_on, fits, shows)
+
+
 def common_factor(mismatch: Mismatch) -> Fault | None:
     """If every result is the right one times the same number."""
     expected = mismatch.trial.expected
@@ -108,9 +138,11 @@ def _diagnosis(tested: KernelUnderTest, mismatch: Mismatch, explain: Explanation
     fault = _memory_fault(tested, mismatch)
     if fault and fault.kind == "race":
         return fault
-    fault = fault or _operand_fault(tested, mismatch)
+    fault = fault or _operation_fault(tested, mismatch) or _operand_fault(tested, mismatch)
     # A budget grows with K, so a small error that fits at a larger size says nothing of edges.
-    edge = _ragged_edge(tested, trial.shape) if not opaque or _is_gross(mismatch) else None
+    edge = _arrangement(tested, trial.shape)
+    if edge is None and (not opaque or _is_gross(mismatch)):
+        edge = _ragged_edge(tested, trial.shape)
     if edge is None:
         return (
             fault or (explain and explain(mismatch)) or common_factor(mismatch) or _seen(mismatch)
@@ -121,7 +153,7 @@ def _diagnosis(tested: KernelUnderTest, mismatch: Mismatch, explain: Explanation
         return Fault(fault.kind, f"{fault} It happens when {edge.when}.")
     indexing = not opaque or _plain_product_passes(tested, trial.shape) is False
     advice = " Check the masks of the last tile, or declare align=." * (indexing and edge.is_a_tail)
-    return Fault("edge", f"It is wrong in {mismatch.where}, when {edge.when}.{advice}")
+    return Fault(edge.kind, f"It is wrong in {mismatch.where}, when {edge.when}.{advice}")
 
 
 def _memory_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
@@ -147,13 +179,17 @@ def _memory_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
             f"Its output is unwritten in {locate(untouched)} {trial.note}, or is added to what "
             "was there. Check the grid and the masks.",
         )
-    if bool((first.isnan() & ~finite.isnan()).any()):
+    moved = tested.spec.deterministic and not same_bits(first, finite)
+    if moved or bool((first.isnan() & ~finite.isnan()).any()):
         return Fault(
             "unwritten",
             f"It reads memory that it never wrote, which spoils {mismatch.where}. "
             "Start sums from zero, not from what the output or a workspace held.",
         )
-    if bool((first.isnan() & ~again(guard=0).isnan()).any()):
+    # Around integers, the guard is no NaN, and shows only by changing the output.
+    unguarded = again(guard=0)
+    moved = tested.spec.deterministic and not same_bits(first, unguarded)
+    if moved or bool((first.isnan() & ~unguarded.isnan()).any()):
         kind, advice = "out-of-bounds", "Mask the loads of partial tiles, in both operands."
         if tested.layouts:
             kind, advice = "layout", "Use their strides and offsets, or declare contiguous=True."
@@ -178,6 +214,17 @@ def _unsteady(tested: KernelUnderTest, mismatch: Mismatch, *, right_since: bool)
     )
 
 
+def _operation_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
+    trial, operation = mismatch.trial, tested.operation
+    if operation.opaque or not (operation.declared or operation.leading_axis):
+        return None
+    # Some probes are stricter than a trial that is made again, and would then seem cured.
+    if tested.remade(trial, trial.operands).expected.holds(mismatch.out):
+        return None
+    seen = evidence(tested, mismatch, lambda operands: tested.remade(trial, operands))
+    return operation.explain(seen, trial.operands, trial.shape)
+
+
 def _operand_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
     """If it is right once the operands beside A and B are neutral: which of them it mishandles."""
     trial = mismatch.trial
@@ -185,7 +232,7 @@ def _operand_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
 
     def cures(names: list[str]) -> bool:
         operands = trial.operands | {name: neutral[name] for name in names}
-        return passes(tested, tested.budget_trial(trial.shape, operands))
+        return passes(tested, tested.remade(trial, operands))
 
     # An exact trial has them neutral already, so its fault lies elsewhere.
     if all(same_bits(neutral[n], trial.operands[n]) for n in neutral) or not cures(list(neutral)):
@@ -205,7 +252,7 @@ def _operand_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | None:
 def _plain_product_passes(tested: KernelUnderTest, shape: Shape) -> bool | None:
     """None if the operation cannot show it."""
     try:
-        return passes(tested, tested.product_trial(*tested.small_integers(shape)))
+        return passes(tested, tested.product_trial(shape, *tested.small_integers(shape)))
     except Unsupported:
         return None
 
@@ -217,28 +264,39 @@ def _is_gross(mismatch: Mismatch) -> bool:
     )
 
 
+def _indexes_rightly(tested: KernelUnderTest, shape: Shape) -> bool:
+    return passes(tested, tested.plain_trial(tested.fitted(shape)))
+
+
+def _arrangement(tested: KernelUnderTest, shape: Shape) -> _Edge | None:
+    """If only some counts of batches, or some groups, go wrong."""
+    works = functools.partial(_indexes_rightly, tested)
+    with contextlib.suppress(Unsupported):
+        if shape.count and not compiled.compilations() and not works(shape):
+            when = tested.operation.when_wrong(shape, works)
+            return _Edge(when, kind=tested.operation.leading_axis) if when else None
+    return None
+
+
 def _ragged_edge(tested: KernelUnderTest, shape: Shape) -> _Edge | None:
     """If only ragged sizes go wrong: which dimension, and of what it must be a multiple."""
-
-    def works(candidate: Shape) -> bool:
-        return passes(tested, tested.plain_trial(tested.fit(*candidate)))
-
-    whole = shape.rounded_up((LARGEST_TILE,) * 3)
+    works = functools.partial(_indexes_rightly, tested)
+    whole = tested.operation.plainest(shape.rounded_up((LARGEST_TILE,) * 3))
     with contextlib.suppress(Unsupported):
         # Each shape would cost a compiled function a compilation, and get other code.
         if whole == shape or compiled.compilations() or works(shape) or not works(whole):
             return None
-        for axis, size in shape._asdict().items():
-            if works(whole._replace(**{axis: size})):
+        for axis, size in zip("mnk", shape, strict=True):
+            if works(whole.resized(**{axis: size})):
                 continue
-            if size == 1 and works(whole._replace(**{axis: LARGEST_TILE + 1})):
+            if size == 1 and works(whole.resized(**{axis: LARGEST_TILE + 1})):
                 return _Edge(f"{axis.upper()} is 1")
             for tile in (2**power for power in range(1, LARGEST_TILE.bit_length())):
                 # Odd multiples, so that no larger tile divides them too. One alone could be luck.
                 nearest = (-(-size // tile) | 1) * tile
                 multiples = (nearest, nearest + 2 * tile, 2 * LARGEST_TILE + tile)
-                if size % tile and all(works(whole._replace(**{axis: n})) for n in multiples):
-                    if all(works(whole._replace(**{axis: size + n * tile})) for n in (1, 2)):
+                if size % tile and all(works(whole.resized(**{axis: n})) for n in multiples):
+                    if all(works(whole.resized(**{axis: size + n * tile})) for n in (1, 2)):
                         break
                     return _Edge(f"{axis.upper()} is not a multiple of {tile}", is_a_tail=True)
             return _Edge(f"{axis.upper()} is {size}, and not when it is {getattr(whole, axis)}")

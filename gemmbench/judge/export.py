@@ -58,4 +58,6 @@ def _save(
     inputs = list(tested.kernel.prepared(operands) if packed else operands)
     dtype = tested.operation.output.dtype
     expected = {"expected": trial.expected.value, "budget": trial.expected.budget}
+    if "out" in trial.operands:  # what the output holds before the call
+        expected["out"] = trial.operands["out"]
     torch.save({"format": 1, "inputs": inputs, "dtype": dtype, **expected}, path)

@@ -13,9 +13,10 @@ def locate(wrong: Tensor) -> str:
         if count < total / 100
         else f"{count / total:.1%} of elements"
     )
-    if wrong.dim() != 2:
+    if wrong.dim() not in (2, 3):
         return share
-    spans = [_span("row", wrong.any(1)), _span("column", wrong.any(0))]
+    nouns = ("batch", "row", "column")[-wrong.dim() :]
+    spans = [_span(noun, wrong.movedim(i, 0).flatten(1).any(1)) for i, noun in enumerate(nouns)]
     named = " and ".join(filter(None, spans))
     return f"only {named} ({share})" if named else share
 
@@ -25,6 +26,7 @@ def _span(noun: str, hit: Tensor) -> str:
     first, last, count = int(indices[0]), int(indices[-1]), len(indices)
     if count == len(hit) or count < (last - first + 1) * 0.75 or last - first + 1 >= 0.9 * len(hit):
         return ""
+    plural = "batches" if noun == "batch" else f"{noun}s"
     if last == len(hit) - 1:
-        return f"the last {noun}" if first == last else f"the last {last - first + 1} {noun}s"
-    return f"{noun} {first}" if first == last else f"{noun}s {first} to {last}"
+        return f"the last {noun}" if first == last else f"the last {last - first + 1} {plural}"
+    return f"{noun} {first}" if first == last else f"{plural} {first} to {last}"

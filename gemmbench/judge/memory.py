@@ -19,10 +19,10 @@ _CONTAINER_LIMITS = (
 )
 
 
-def has_room_to_judge(shape: Shape, device: str, share: float = 1) -> bool:
+def has_room_to_judge(spec: Spec, shape: Shape, device: str, share: float = 1) -> bool:
     """Whole, with every guard and probe. In a worker."""
-    m, n, k = shape
-    return (m + n) * k * _BYTES_PER_INPUT + m * n * _BYTES_PER_OUTPUT <= share * _room(device)
+    a, b, out = _elements(spec, shape)
+    return (a + b) * _BYTES_PER_INPUT + out * _BYTES_PER_OUTPUT <= share * _room(device)
 
 
 def has_room_to_run(spec: Spec, shape: Shape, device: str, copies: int = 1) -> bool:
@@ -42,11 +42,16 @@ def why_too_large(spec: Spec, shape: Shape, device: str) -> str | None:
     return _shortage(needed, room) if needed > room else None
 
 
+def _elements(spec: Spec, shape: Shape) -> tuple[int, int, int]:
+    """Of A, B and the output."""
+    (m, n, k), count = shape, shape.count or 1
+    rows = m * count if spec.leading_axis == "batch" else m
+    return rows * k, count * k * n, rows * n
+
+
 def _bytes_to_run(spec: Spec, shape: Shape, copies: int = 1) -> int:
-    (m, n, k), stored = shape, formats.of(spec)
-    tensors = (m * stored.a.size + n * stored.b.size) * k + m * n * formats.number(
-        spec.out_dtype
-    ).size
+    (a, b, out), stored = _elements(spec, shape), formats.of(spec)
+    tensors = a * stored.a.size + b * stored.b.size + out * formats.number(spec.out_dtype).size
     return copies * tensors + min(_BYTES_FOR_PIECES, tensors)
 
 

@@ -13,7 +13,7 @@ from gemmbench.judge import memory
 from gemmbench.judge.error_figures import digest, error_figures
 from gemmbench.judge.probes import completion, layouts, repeats, sizes, tiled, values
 from gemmbench.judge.probes.input_bits import input_bits, probe_input_bits
-from gemmbench.judge.probes.parts import probe_scales
+from gemmbench.judge.probes.parts import probe_range_of_scales, probe_scales
 from gemmbench.judge.probes.products import probe_exact_products
 from gemmbench.judge.probes.random_inputs import judge_random, probe_budget
 from gemmbench.judge.probes.sweeps import on_each
@@ -35,7 +35,7 @@ _REPEATED = {"cuda": [(1024, 1024, 1024), (16, 512, 8192)], "cpu": [(64, 128, 25
 _RAGGED = (sizes.RAGGED, (67, 128, 96), (64, 131, 96), sizes.RAGGED_ROW)
 _QUICK = (
     *("first call", "streams", "staleness"),
-    *("exact products", "long sums", "input bits", "budget", "edges"),
+    *("exact products", "long sums", "input bits", "budget", "edges", "batches and groups"),
 )
 QUICK_REASON = "--quick leaves them out"
 
@@ -76,7 +76,7 @@ def judge_case(
     into.accumulator_bits = stored.accumulator.fraction_bits
     narrow = 2 * stored.precision.least_bits < stored.accumulator.fraction_bits
     into.accumulator_truncates = narrow and tested.device == "cuda"  # as tensor cores do
-    if not memory.has_room_to_judge(shape, tested.device):
+    if not memory.has_room_to_judge(tested.spec, shape, tested.device):
         return _judge_in_pieces(tested, problem, into)
     trial = tested.random_trial(problem)
     with recording(tested, into):
@@ -105,7 +105,7 @@ def judge_case(
 
 def trial_to_time(tested: KernelUnderTest, problem: Problem) -> Trial | None:
     """None if there is no room."""
-    if memory.has_room_to_judge(problem.shape, tested.device):
+    if memory.has_room_to_judge(tested.spec, problem.shape, tested.device):
         return tested.random_trial(problem)
     # Timing holds a copy of the operands, and one call's output while the next is made.
     if not memory.has_room_to_run(tested.spec, problem.shape, tested.device, copies=3):
@@ -116,7 +116,7 @@ def trial_to_time(tested: KernelUnderTest, problem: Problem) -> Trial | None:
 
 def call_once(tested: KernelUnderTest, problem: Problem, into: Measurement) -> None:
     """With no guards, inside which a stray access would look legal to compute-sanitizer."""
-    if memory.has_room_to_judge(problem.shape, tested.device):
+    if memory.has_room_to_judge(tested.spec, problem.shape, tested.device):
         tested.find_outputs(problem.shape)
         trial = tested.random_trial(problem)
         placed = tested.stage(trial, None)
@@ -168,14 +168,17 @@ def _only_shapes(tested: KernelUnderTest, timed: Sequence[Shape]) -> list[Shape]
             completion.probe_first_call(tested, tested.fit(*_BASE))
         except Unsupported:
             shapes, tested.seen.declined_the_usual_shape = list(timed), True
-    return [s for s in dict.fromkeys(shapes) if memory.has_room_to_judge(s, tested.device)]
+    return [
+        s for s in dict.fromkeys(shapes) if memory.has_room_to_judge(tested.spec, s, tested.device)
+    ]
 
 
 def _probes(
     tested: KernelUnderTest, only: list[Shape], index_limit: int | None
 ) -> dict[str, Callable[[], object]]:
     def at(
-        shapes: Sequence[tuple[int, int, int]], probe: Callable[[KernelUnderTest, Shape], object]
+        shapes: Sequence[Shape | tuple[int, int, int]],
+        probe: Callable[[KernelUnderTest, Shape], object],
     ) -> Callable[[], object]:
         return lambda: on_each(tested, only or shapes, probe)
 
@@ -191,6 +194,7 @@ def _probes(
         "budget": at(base, probe_budget),
         "unguarded outputs": at(_RAGGED[:2], completion.probe_slack),
         "edges": partial(sizes.probe_edges, tested),
+        "batches and groups": at(small, sizes.probe_arrangements),
         "side paths": partial(sizes.probe_side_paths, tested),
         "counts of tiles": partial(sizes.probe_counts_of_tiles, tested),
         "split K": partial(sizes.probe_split_k, tested),
@@ -199,12 +203,15 @@ def _probes(
         "many tiles": partial(sizes.probe_many_tiles, tested),
         "far corners": partial(sizes.probe_far_corners, tested),
         "range": at(small, values.probe_range),
+        "range of scales": at(small, probe_range_of_scales),
         "infinity and NaN": at(small, values.probe_special_values),
         "outliers": at(base, partial(probe_budget, distribution="outliers")),
         "long positive sums": at(long, partial(probe_budget, distribution="uniform")),
         "repeats": at(_REPEATED[tested.device], repeats.probe_repeats),
         "stale scales": at(small, repeats.probe_stale_scales),
     }
+    if not tested.spec.leading_axis:
+        del probes["batches and groups"]
     if index_limit:
         probes["index overflow"] = partial(tiled.probe_index_overflow, tested, index_limit)
     return probes

@@ -77,9 +77,12 @@ def allocate(
 
 
 def place(operands: Operands, layouts: Mapping[str, Layout], guard: int | None) -> Operands:
-    """Fresh copies of the operands, each a Placed. What is not a tensor is passed through."""
-    placed = dict(operands)
-    for name, operand in operands.items():
+    """Fresh copies of the operands, each a Placed. What is not a tensor is passed through.
+
+    What `out` is to hold is left out, since each call gets an output of its own.
+    """
+    placed = {name: operand for name, operand in operands.items() if name != "out"}
+    for name, operand in placed.items():
         if not isinstance(operand, Tensor):
             continue
         if operand.is_contiguous():

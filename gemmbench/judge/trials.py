@@ -26,6 +26,7 @@ class Trial:
     outputs: int = 1  # how many the kernel returns. An exact trial judges only the first
     rounding_factor: float | None = None  # by which it is an exact product, if no power of two
     tiled: bool = False  # it repeats a smaller trial, since a whole reference would not fit
+    exact: bool = False  # only the output's rounding is allowed
 
     @property
     def note(self) -> str:
@@ -66,7 +67,13 @@ class Trials:
 
     def fit(self, m: int, n: int, k: int) -> Shape:
         """The nearest shape, upwards, that the kernel says it supports."""
-        return Shape(m, n, k).rounded_up(self.spec.align)
+        return Shape(m, n, k, self.operation.probed_count).rounded_up(self.spec.align)
+
+    def fitted(self, shape: Shape | tuple[int, int, int]) -> Shape:
+        """As `fit`, but it keeps a count of batches or groups."""
+        if isinstance(shape, Shape) and shape.count:
+            return shape.rounded_up(self.spec.align)
+        return self.fit(*shape)
 
     def reuse(self, shape: Shape, key: object, make: Callable[[], _T]) -> _T:
         """What `make` gave for the last kernel of the same format and claims, if there was one."""
@@ -90,10 +97,22 @@ class Trials:
         """For the format's operands of a product whose every partial sum is exact."""
         shown = self.operation.showing(stored, shape)
         expected = budget.exactly(self.operation, shown, shape.k)
-        return Trial(shape, shown.operands, expected, about, outputs=shown.outputs)
+        return Trial(shape, shown.operands, expected, about, outputs=shown.outputs, exact=True)
 
-    def product_trial(self, a: Tensor, b: Tensor, about: str = "") -> Trial:
-        return self.exact_trial(Shape(len(a), b.shape[1], len(b)), self.format.exact(a, b), about)
+    def product_trial(self, shape: Shape, a: Tensor, b: Tensor, about: str = "") -> Trial:
+        return self.exact_trial(shape, self.stored(shape, a, b), about)
+
+    def stored(self, shape: Shape, a: Tensor, b: Tensor) -> Operands:
+        """The format's operands, from the exact matrices of one product."""
+        return self.format.exact(*self.operation.varied(a, b, shape))
+
+    def remade(self, trial: Trial, operands: Operands) -> Trial:
+        """As strict as `trial`, on the format's operands and any of the operation's."""
+        if self.operation.opaque:
+            return self.budget_trial(trial.shape, operands)
+        if trial.exact:
+            return self.exact_trial(trial.shape, operands)
+        return self.budget_trial(trial.shape, self.operation.around(operands, trial.shape))
 
     def small_integers(self, shape: Shape, variant: int = 0) -> tuple[Tensor, Tensor]:
         return small_integers(self.draws("small integers", shape, variant), *shape)
@@ -102,7 +121,7 @@ class Trials:
         """The trial that tests indexing and nothing else, as far as the operation allows."""
         if self.operation.opaque:
             return self.random_trial(Problem(shape), variant)
-        return self.product_trial(*self.small_integers(shape, variant))
+        return self.product_trial(shape, *self.small_integers(shape, variant))
 
     def _stored(self, shape: Shape, key: object, make: Callable[[], _T]) -> _T:
         own = self.spec.name if self.operation.opaque else ""

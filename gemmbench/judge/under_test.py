@@ -78,7 +78,10 @@ class KernelUnderTest(Trials):
             return arguments, None
         dtype, layout = self.operation.output.dtype, self.layouts.get("out", Layout())
         out = allocate(trial.expected.shape, dtype, self.device, layout, OUTPUT_GUARD_BYTE)
-        fill(out.tensor, NAN_BYTE)
+        if "out" in trial.operands:
+            out.tensor.copy_(trial.operands["out"])
+        else:
+            fill(out.tensor, NAN_BYTE)
         return arguments, out
 
     @contextlib.contextmanager
@@ -158,6 +161,11 @@ class KernelUnderTest(Trials):
         return names[index] if index < len(names) and "*" not in names[: index + 1] else operand
 
     @property
+    def adds_to_its_output(self) -> bool:
+        """So that after several calls on the same tensors, it holds the sum of them all."""
+        return bool(self.seen.in_place) or self.operation.epilogue.accumulate
+
+    @property
     def started_a_thread(self) -> bool:
         return not self.seen.threads.issuperset(threading.enumerate())
 
@@ -165,9 +173,9 @@ class KernelUnderTest(Trials):
         tensors = {name: item for name, item in placed.items() if isinstance(item, Placed)}
         before = {name: item.memory.clone() for name, item in tensors.items()}
         arguments, out = self.prepare(trial, placed)
-        if out and poison != NAN_BYTE:
+        if out and poison != NAN_BYTE and "out" not in trial.operands:
             fill(out.tensor, poison)
-        own = GuardedAllocations(poison)
+        own = GuardedAllocations(poison, self.operation.output.dtype)
         self.synchronise()
         with self.calling(trial):
             with own if self._may_guard() else contextlib.nullcontext():

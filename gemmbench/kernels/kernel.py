@@ -48,7 +48,9 @@ class Kernel:
     @cached_property
     def operation(self) -> Operation:
         kind, output = ops.chosen(self.options), formats.number(self.spec.out_dtype)
-        return kind(formats.of(self.spec), output, **taken_by(kind, self.options))
+        operation = kind(formats.of(self.spec), output, **taken_by(kind, self.options))
+        operation.row_step = self.spec.align[0]
+        return operation
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class Kernel:
         if out is None:
             return self.function(*arguments, **self.keywords)
         result = self.function(*arguments, out=out, **self.keywords)
-        return out if result is None else result
+        return out if result is None or self.options.get("accumulate") else result
 
     def finished(self, result: Any, operands: Sequence[Any]) -> Any:
         """`finish` gets the result, and then the operands if it takes more."""
@@ -104,6 +106,7 @@ def kernel(
     *,
     out_dtype: Any = None,
     name: str | None = None,
+    a_layout: str = "row",
     b_layout: str = "row",
     prepare: Function | None = None,
     finish: Function | None = None,
@@ -124,7 +127,7 @@ def kernel(
     """Registers a function as a kernel. docs/kernels.md describes each argument.
 
     `options` are those of its format, such as precision, scaling or weights, and of its operation,
-    such as inputs and reference.
+    such as op, bias or reference.
     """
     if callable(dtype):
         raise UsageError('@gemmbench.kernel needs its brackets: @gemmbench.kernel(dtype="float32")')
@@ -138,9 +141,12 @@ def kernel(
     if isinstance(configs, Mapping) or not all(isinstance(c, Mapping) for c in configs):
         raise UsageError(f"configs is a list of dicts of keyword arguments, not {configs!r}.")
     stored, kind = formats.declare(dtype, options), ops.chosen(options)
-    output = formats.number(one_of("out_dtype", out_dtype or stored.output.name, formats.outputs()))
+    outputs = dict.fromkeys([*formats.outputs(), stored.output.name])
+    output = formats.number(one_of("out_dtype", out_dtype or stored.output.name, outputs))
     operation = kind(stored, output, **taken_by(kind, options))
     taken = formats.keywords(dtype, options) | keywords_of(kind) | {"op"}
+    if operation.opaque or options.get("reference") or options.get("inputs"):
+        _require_one_definition(options)
     idle = _idle({key: value for key, value in options.items() if key not in taken}, dtype)
     # Without its name, an operation that declares nothing would share the plain product's inputs.
     named = {"op": kind.name} if kind is not ops.chosen(options | {"op": None}) else {}
@@ -150,6 +156,8 @@ def kernel(
         out_dtype=output.name,
         precision=stored.precision.name,
         options=tuple(sorted((idle | stored.declared | named | operation.declared).items())),
+        leading_axis=kind.leading_axis,
+        a_layout=one_of("a_layout", a_layout, ("row", "column")),
         b_layout=one_of("b_layout", b_layout, ("row", "column")),
         align=tuple(map(math.lcm, _multiples(align), stored.align)),
         contiguous=bool(contiguous),
@@ -163,6 +171,11 @@ def kernel(
         shapes=tuple(map(str, parse_problems(*_listed(shapes)))),
         claim=stored.claim,
     )
+    for problem in spec.own_problems:
+        if (problem.shape.count or problem.shape.skewed) and (
+            reason := spec.why_not(problem.shape, spec.devices[0])
+        ):
+            raise UsageError(f"shapes= has {problem}, but this kernel {reason}.")
 
     def register(function: Function) -> Kernel:
         title = name or getattr(function, "__name__", None)
@@ -173,10 +186,21 @@ def kernel(
         )
         if strided_out and "out" not in made.parameters:
             raise UsageError(f"strided_out is for a kernel that takes `out`, and {title} does not.")
+        if operation.epilogue.accumulate and "out" not in made.parameters:
+            raise UsageError(f"accumulate=True adds to `out`, and {title} has no such parameter.")
         registered.append(made)
         return made
 
     return register
+
+
+def _require_one_definition(options: Mapping[str, Any]) -> None:
+    asked = {key: options.get(key) for key in keywords_of(Operation) - {"fused"}}
+    asked["op"] = options.get("op") not in (None, "custom")
+    if keys := sorted(key for key, value in asked.items() if value):
+        raise UsageError(
+            f"{keys[0]}= and a reference of its own each say what the kernel computes. Keep one."
+        )
 
 
 def _idle(unused: Mapping[str, Any], dtype: str) -> dict[str, Option]:
@@ -192,6 +216,8 @@ def _idle(unused: Mapping[str, Any], dtype: str) -> dict[str, Option]:
         if key not in owners:
             known = [*owners, *keywords_of(kernel), "weights", "op"]
             raise UsageError(f"@gemmbench.kernel takes no {key}=.{suggest(key, known)}")
+        if key == "scale_dtype" and value == "e8m0" and not dtype.startswith("mx"):
+            raise UsageError('scale_dtype="e8m0" is for the scales of FP8.')
         if value and key not in _IDLE and (key, value) != ("precision", dtype):
             raise UsageError(f"{key}= is for {' or '.join(owners[key])}, and not for this kernel.")
     kept = {key: usual for key, usual in _IDLE.items() if usual is not None}

@@ -1,8 +1,15 @@
 """What a kernel takes and claims. Plain data, so that it crosses between processes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gemmbench.model.problem import Problem, Shape, parse_problems
+from gemmbench.model.problem import (
+    COUNTED_PROBLEMS,
+    DEFAULT_PROBLEMS,
+    USUAL_COUNT,
+    Problem,
+    Shape,
+    parse_problems,
+)
 
 Option = str | bool | int | tuple[int, ...]
 
@@ -17,6 +24,7 @@ class Spec:
     precision: str
     # What the format and the operation were declared with. Only they read it.
     options: tuple[tuple[str, Option], ...] = ()
+    leading_axis: str = ""  # "batch" or "groups", if its shapes have four parts
     a_layout: str = "row"
     b_layout: str = "row"
     align: tuple[int, ...] = (1, 1, 1)
@@ -35,12 +43,22 @@ class Spec:
 
     @property
     def own_problems(self) -> tuple[Problem, ...]:
-        return parse_problems(*self.shapes)
+        return tuple(map(self.problem_for, parse_problems(*self.shapes)))
+
+    def default_problems(self, device: str) -> tuple[Problem, ...]:
+        return COUNTED_PROBLEMS.get((self.leading_axis, device), DEFAULT_PROBLEMS[device])
+
+    def problem_for(self, problem: Problem) -> Problem:
+        """With a count of batches or groups, if the kernel needs one."""
+        if problem.shape.count or not self.leading_axis:
+            return problem
+        return problem._replace(shape=replace(problem.shape, count=USUAL_COUNT))
 
     @property
     def operand_format(self) -> str:
         """Kernels that agree on this can share inputs, unless they bring their own."""
-        return repr((self.dtype, self.options))
+        group_step = self.align[0] if self.leading_axis == "groups" else 1
+        return repr((self.dtype, self.options, self.out_dtype, group_step))
 
     def may_use(self, *libraries: str) -> bool:
         """A kernel that names no library may use any."""
@@ -50,8 +68,16 @@ class Spec:
         """The reason to skip this shape on this device, if the kernel declared one."""
         if device not in self.devices:
             return "needs a GPU" if device == "cpu" else "runs on a CPU: pass --device cpu"
-        if self.shapes and shape not in {problem.shape for problem in self.own_problems}:
+        if shape.count and not self.leading_axis:
+            return "takes no batches or groups"
+        if (shape.skewed or shape.groups) and self.leading_axis != "groups":
+            return "takes no groups"
+        # How the rows fall into groups is data, which a kernel cannot choose.
+        own = {(*problem.shape, problem.shape.count) for problem in self.own_problems}
+        if own and (*shape, shape.count) not in own:
             return "runs only on its own shapes"
+        if any(rows % self.align[0] for rows in shape.groups):
+            return f"needs each group's rows to be a multiple of {self.align[0]}"
         for letter, size, multiple in zip("MNK", shape, self.align, strict=True):
             if size % multiple:
                 return f"needs {letter} to be a multiple of {multiple}"

@@ -55,8 +55,9 @@ class Sampler:
         self.results: list[Any] = []  # of each set's last call
         self._rotate_over(1)
         tensors = [item for item in self.sets[0].arguments if isinstance(item, Tensor)]
-        self.bytes_moved = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-        self.bytes_moved += math.prod(trial.expected.shape) * tested.operation.output.size
+        passes = 2 if "out" in trial.operands else 1  # it reads its output too
+        self.bytes_moved = tested.operation.bytes_read(tensors, trial.shape)
+        self.bytes_moved += passes * math.prod(trial.expected.shape) * tested.operation.output.size
         if tested.device == "cuda":
             cover = math.ceil(_L2_COVER * _l2_bytes() / self.bytes_moved)
             self._rotate_over(min(cover, _MOST_SETS))
@@ -145,7 +146,9 @@ class GpuSampler(Sampler):
         with self.calling():
             self._graph.replay()
         self.calibrate(like)
-        if self.tested.seen.in_place:  # a replay can be judged only if it adds to each set once
+        if (
+            self.tested.adds_to_its_output
+        ):  # a replay can be judged only if it adds to each set once
             self.calls = len(self.sets)
         if self.calls == 1 or self._capture():
             with self.calling():

@@ -23,7 +23,7 @@ _SAMPLED = 4096  # elements along each side, of an output that is too large to l
 
 def graph_does_the_work(sampler: Sampler, *, wrong: bool) -> bool:
     """Raises Fault if the graph of a kernel that is otherwise right writes nothing."""
-    if sampler.tested.seen.in_place:
+    if sampler.tested.adds_to_its_output:
         return bool(sampler.launches)
     result = sampler.results[sampler.last]
     live = result[0] if isinstance(result, tuple | list) else result
@@ -47,7 +47,7 @@ def graph_does_the_work(sampler: Sampler, *, wrong: bool) -> bool:
 def require_right(sampler: Sampler) -> None:
     """After the last sample. It leaves other values in the sampler's tensors."""
     tested, trial, last = sampler.tested, sampler.trial, sampler.last
-    if not tested.seen.in_place:  # which holds the sum of all the calls
+    if not tested.adds_to_its_output:
         step = -(-len(sampler.sets) // _MOST_RESULTS)
         _require_timed_output(sampler, last)
         for index in range(0, min(sampler.calls, len(sampler.sets)), step):
@@ -90,6 +90,8 @@ def _new_trials(sampler: Sampler) -> Iterator[Trial]:
         yield sums_trial(tested, shape)
     with contextlib.suppress(Unsupported):
         yield from selection_trials(tested, shape)
+    if other := tested.operation.regrouped(shape):
+        yield tested.random_trial(Problem(other))
 
 
 def _explain(sampler: Sampler, fresh: ArgumentSet, mismatch: Mismatch) -> None:
@@ -118,13 +120,13 @@ def _explain(sampler: Sampler, fresh: ArgumentSet, mismatch: Mismatch) -> None:
 
 def _load(target: ArgumentSet, source: ArgumentSet) -> bool:
     """Copies values into the tensors that were timed. False if an argument cannot take them."""
-    olds, news = ((*tensors_of(s.placed), *s.arguments) for s in (target, source))
+    olds, news = ((*tensors_of(s.placed), *s.arguments, s.out) for s in (target, source))
     if len(olds) != len(news) or not all(map(_can_take, olds, news)):
         return False
     for old, new in zip(olds, news, strict=True):
         if isinstance(old, numpy.ndarray):
             old[...] = new
-        elif isinstance(old, Tensor) and old is not new:
+        elif isinstance(old, Tensor) and isinstance(new, Tensor) and old is not new:
             # Not through `raw` for floats, so that torch counts a new version of the tensor.
             pair = (old, new) if old.is_floating_point() else (raw(old), raw(new))
             pair[0].detach().copy_(pair[1])

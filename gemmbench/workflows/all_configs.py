@@ -61,7 +61,9 @@ def _by_tile(cases: list[Case]) -> dict[str, list[Case]]:
     """Each candidate, with the cases whose class of shape it is a candidate for."""
     groups: dict[str, list[Case]] = {}
     for case in cases:
-        for tile in registry.candidates(case.spec.name, tiles.shape_class(*case.problem.shape[:2])):
+        for tile in registry.candidates(
+            case.spec.name, tiles.shape_class(case.problem.shape.m, case.problem.shape.n)
+        ):
             label = ", ".join(f"{key}={value}" for key, value in tile.items())
             groups.setdefault(label, []).append(case._replace(tile=tile))
     return groups

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gemmbench.model.measurement import Case
-from gemmbench.model.problem import DEFAULT_PROBLEMS, Problem
+from gemmbench.model.problem import Problem
 from gemmbench.model.spec import Spec
 from gemmbench.support.errors import UsageError, suggest
 
@@ -14,12 +14,13 @@ def cases_of(
     """Each kernel on the problems given or, with none, on the device's default ones."""
 
     def problems_of(spec: Spec) -> Sequence[Problem]:
+        asked = tuple(dict.fromkeys(map(spec.problem_for, given)))
         if not spec.shapes:
-            return given or DEFAULT_PROBLEMS[device]
-        shapes = {problem.shape for problem in given or spec.own_problems}
+            return asked or spec.default_problems(device)
+        shapes = {problem.shape for problem in asked or spec.own_problems}
         own = [problem for problem in spec.own_problems if problem.shape in shapes]
         # A user's kernel is shown as skipped. A known case just stays out of the way.
-        return own or (() if built_in else given)
+        return own or (() if built_in else asked)
 
     return [Case(spec, problem) for spec in specs for problem in problems_of(spec)]
 

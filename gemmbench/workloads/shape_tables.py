@@ -56,7 +56,7 @@ def table_problems(lines: list[str], header: Header) -> Iterator[Problem]:
             except ValueError as error:
                 shown = repr(cell[:40]) if cell else "empty"
                 raise UsageError(f"line {number}: {letter} is {shown}, {error}.") from None
-        yield Problem(Shape(*sizes))
+        yield Problem(Shape(sizes[0], sizes[1], sizes[2]))
 
 
 def _reader(lines: list[str], delimiter: str) -> Iterator[list[str]]:

@@ -34,7 +34,9 @@ def differing_reproducers(folder, stack, device, target=None):
     with Runner(stack, Options(device)) as runner:
         runner.compile([Case(kernel.spec, PROBLEM) for kernel in kernels.values()])
         for name, kernel in kernels.items():
-            tile = tiles.choose(name, target.arch, *PROBLEM.shape[:2]) if target else {}
+            tile = (
+                tiles.choose(name, target.arch, PROBLEM.shape.m, PROBLEM.shape.n) if target else {}
+            )
             script = registry.reproducer(name, tile, target)
             write_script(folder / name, script, error_limit=None, seconds_limit=60)
             case, inputs = Case(kernel.spec, PROBLEM), folder / name / "inputs.pt"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 ROUNDING_NOISE, _SUM_NOISE, _PARTIAL_SUM_SIZE = 4.0, 8.0, 1.5
 # FP8 tensor cores add blocks of 32 products, keeping 13 fraction bits. Without fast accumulation,
 # the sum moves to float32 every 128.
-_FP8_BITS, _FP8_BLOCK, _FP8_PROMOTION = 13, 32, 128
+_FP8_BITS, _FP8_BLOCK, FP8_PROMOTION = 13, 32, 128
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,21 @@ class Accumulator:
 
 
 @dataclass(frozen=True)
+class IntegerAccumulator(Accumulator):
+    name: str = "int32"
+    fraction_bits: int = 31
+    largest_factor: int = 127
+
+    @property
+    def unit(self) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
 class Fp8Accumulator(Accumulator):
     largest_factor: int = 3
     fast: bool = False  # the whole sum may stay in the tensor core
+    run: int = FP8_PROMOTION  # or else this many products may
 
     @property
     def exact_sum(self) -> int:
@@ -61,14 +73,16 @@ class Fp8Accumulator(Accumulator):
     def advice(self) -> str:
         if self.fast:
             return super().advice
-        return "Move the sum to float32 every 128 products, or declare fast_accumulation=True."
+        return (
+            f"Move the sum to float32 every {self.run} products, or declare fast_accumulation=True."
+        )
 
     def error(
         self, size: "Tensor", spread: "Tensor", mass: Callable[[], "Tensor"], k: int
     ) -> "Tensor":
-        run = k if self.fast else min(k, _FP8_PROMOTION)
+        run = k if self.fast else min(k, self.run)
         # Truncating the products cancels out as far as their signs do.
-        imbalance = (size / mass()).nan_to_num_(0)
+        imbalance = (size / mass()).nan_to_num_(0).clamp_(max=1)
         steps = run / _FP8_BLOCK + run * imbalance + ROUNDING_NOISE * math.sqrt(run)
         in_tensor_core = 2.0**-_FP8_BITS * steps * (size + _PARTIAL_SUM_SIZE * spread)
         return super().error(size, spread, mass, k) + in_tensor_core

@@ -5,9 +5,10 @@ only integer arithmetic and correctly rounded float64 operations.
 """
 
 import functools
+import math
 import statistics
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -33,7 +34,7 @@ class Draws:
     """A stream of float64 matrices, named by its seed and purpose."""
 
     def __init__(self, device: str, *name: object) -> None:
-        self._device = device
+        self.device = device
         self._name = " ".join(map(str, name))
         self._count = 0
 
@@ -41,7 +42,7 @@ class Draws:
         return self._draw(rows, columns, lambda words: (words.double() + 0.5) * 2.0**-32)
 
     def normal(self, rows: int, columns: int) -> Tensor:
-        quantiles = _normal_quantiles(self._device)
+        quantiles = _normal_quantiles(self.device)
         spare = 32 - _QUANTILE_BITS
 
         def interpolate(words: Tensor) -> Tensor:
@@ -57,7 +58,7 @@ class Draws:
 
     def significands(self, rows: int, columns: int, bits: int) -> Tensor:
         """From 1 up to 2, with every one of `bits` fraction bits in use."""
-        values = torch.ones(rows, columns, dtype=torch.float64, device=self._device)
+        values = torch.ones(rows, columns, dtype=torch.float64, device=self.device)
         for done in range(0, bits, _BITS_A_DRAW):
             more = min(bits - done, _BITS_A_DRAW)
             values += self.integers(rows, columns, 0, 2**more - 1) * 2.0 ** -(done + more)
@@ -66,13 +67,22 @@ class Draws:
     def signs(self, rows: int, columns: int) -> Tensor:
         return self.integers(rows, columns, 0, 1) * 2 - 1
 
+    def of_size(self, draw: Callable[[int, int], Tensor], size: Sequence[int]) -> Tensor:
+        return draw(math.prod(size[:-1]), size[-1]).view(*size)
+
+    def choices(self, rows: int, columns: int, values: Tensor) -> Tensor:
+        """Each of `values` in turn, shuffled, so that all appear if there is room."""
+        return values[self.uniform(1, rows * columns).argsort(stable=True) % len(values)].view(
+            rows, columns
+        )
+
     def _draw(self, rows: int, columns: int, convert: Callable[[Tensor], Tensor]) -> Tensor:
         self._count += 1
-        values = torch.empty(rows * columns, dtype=torch.float64, device=self._device)
+        values = torch.empty(rows * columns, dtype=torch.float64, device=self.device)
         for start in range(0, len(values), _CHUNK):
             chunk = values[start : start + _CHUNK]
             key = zlib.crc32(f"{self._name} {self._count} {start}".encode())
-            words = torch.arange(len(chunk), device=self._device)
+            words = torch.arange(len(chunk), device=self.device)
             for multiplier in _MULTIPLIERS:
                 words = (words ^ key) * multiplier & _WORD
                 words ^= words >> 15

@@ -1,6 +1,6 @@
 """What the judge asks of a format. The defaults are those of two plain matrices."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from gemmbench.formats.base.accumulators import Accumulator
@@ -25,8 +25,25 @@ class Control(NamedTuple):
     fast: bool = False  # its fast accumulation
 
 
+class Decoded(NamedTuple):
+    """What operands stand for, and their product, in float64."""
+
+    a: "Tensor"
+    b: "Tensor"
+    value: "Tensor"
+    spread: "Tensor"  # √Σ products²
+    multiply: Callable[["Tensor", "Tensor"], "Tensor"]  # by batch or group, as A by B
+
+
+def belongs_to_a(operand: str) -> bool:
+    return operand == "a" or operand.endswith("_a")
+
+
 class Format:
-    """How A and B are stored. The keyword-only parameters of __init__ are its declarations."""
+    """How A and B are stored. The keyword-only parameters of __init__ are its declarations.
+
+    A, B or both may have a leading axis of batches or groups, which their scales then have too.
+    """
 
     # It is chosen by `keyword=name`. One that `weights=` chooses is given the activations' format.
     keyword: ClassVar[str] = "dtype"
@@ -34,8 +51,9 @@ class Format:
 
     a: Number
     accumulator = Accumulator()
-    # The operands that can hold any value of their type. Another holds only small integers.
+    # The operands that can hold any value of their type. Another holds only codes.
     free_operands: tuple[str, ...] = ("a", "b")
+    strided_operands: tuple[str, ...] = ("a", "b")  # those that are probed in every layout
     align = (1, 1, 1)  # M, N and K must be multiples of these
     can_be_output = True
     # The tensor core's mode, which sets the peak rate: a key of timing/peaks.py.
@@ -79,13 +97,13 @@ class Format:
 
     def matrices(self, operands: Operands) -> tuple["Tensor", "Tensor"]:
         """The A and B that operands stand for, in float64."""
-        return operands["a"].double(), operands["b"].double()
+        return self.a.read(operands["a"]), self.b.read(operands["b"])
 
     def product(self, a: "Tensor", b: "Tensor") -> "Tensor":
         """The reference, which must be far more accurate than a right kernel."""
         return a @ b
 
-    def storage_error(self, a: "Tensor", operands: Operands) -> "Tensor | float":
+    def storage_error(self, operands: Operands, decoded: Decoded) -> "Tensor | float":
         """What a right kernel may lose in each element by decoding the operands."""
         return 0.0
 
@@ -99,4 +117,8 @@ class Format:
 
     def scale_probes(self, draws: "Draws", shape: Shape) -> Iterator[Probe]:
         """Of what `exact` leaves neutral. They run once sums and output are known to be right."""
+        return iter(())
+
+    def range_probes(self, draws: "Draws", shape: Shape, output: Number) -> Iterator[Probe]:
+        """Of rare codes, and of scales at the ends of their range. They run at one shape only."""
         return iter(())

@@ -1,40 +1,53 @@
-"""What the FP8 formats share: float32 scales for each tensor, or each row of A and column of B."""
+"""What the FP8 formats share: float32 scales for each tensor, row and column, or block."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gemmbench import formats
-from gemmbench.formats.base.accumulators import Fp8Accumulator
-from gemmbench.formats.base.format import Control, Format
+from gemmbench.formats.base.accumulators import FP8_PROMOTION, Fp8Accumulator
+from gemmbench.formats.base.blocks import Block
+from gemmbench.formats.base.code_probes import every_fp8_code
+from gemmbench.formats.base.format import Control
 from gemmbench.formats.base.numbers import Number
-from gemmbench.formats.base.probes import Evidence, Operands, Probe, small_integers
-from gemmbench.model.faults import Fault
+from gemmbench.formats.base.probes import Probe
+from gemmbench.formats.base.scaled import BLOCKS, Scaled
 from gemmbench.model.problem import Shape
 from gemmbench.model.spec import Option
 from gemmbench.support.declarations import one_of
+from gemmbench.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from gemmbench.formats.base.draws import Draws
 
-_LEAST_SCALE = 2.0**-60  # for a row of zeros
+USUAL_BLOCK = (1, 128, 128)  # rows of A, columns of B, and K
 
 
-class Fp8(Format):
-    """a, b, scale_a, scale_b, for scale_a · (A @ B) · scale_b."""
-
-    can_be_output = False
+class Fp8(Scaled):
     math = "fp8"
 
     def __init__(
-        self, *, scaling: str = "tensor", fast_accumulation: bool = False, b_dtype: object = None
+        self,
+        *,
+        scaling: str = "tensor",
+        block: Any = None,
+        scale_dtype: object = None,
+        fast_accumulation: bool = False,
+        b_dtype: object = None,
     ) -> None:
         peers = {kind.name: kind.a for kind in formats.kinds() if issubclass(kind, Fp8)}
         self._b = peers[one_of("b_dtype", b_dtype or self.name, peers)]
-        self._by_row = one_of("scaling", scaling or "tensor", ("tensor", "row")) == "row"
-        self._fast = bool(fast_accumulation)
-        self.accumulator = Fp8Accumulator(fast=self._fast)
+        self._scaling = one_of("scaling", scaling or "tensor", (*BLOCKS, "block"))
+        self._block, self._fast = _checked(block, self._scaling), bool(fast_accumulation)
+        run = FP8_PROMOTION
+        if self._scaling == "block":
+            rows, columns, depth = self._block
+            self.blocks, run = (Block(rows, depth), Block(depth, columns)), max(run, depth)
+            self.scales_advice = f"Each block of {depth} along K has its own float32 scales."
+            one_of("scale_dtype", scale_dtype or "float32", ("float32", "e8m0"))
+        else:
+            self.blocks = BLOCKS[self._scaling]
+        self.powers_of_two = scale_dtype == "e8m0"
+        self.accumulator = Fp8Accumulator(fast=self._fast, run=run)
         self.controls = (
             Control(
                 f"cublas-fp8{'-fast' * self._fast}", "float8_e4m3fn", scaled=True, fast=self._fast
@@ -47,58 +60,36 @@ class Fp8(Format):
         return self._b
 
     @property
-    def output(self) -> Number:
-        return formats.number("bfloat16")
-
-    @property
     def claim(self) -> str:
         return "×".join(dict.fromkeys((self.a.name, self.b.name)))
 
     @property
     def declared(self) -> dict[str, Option]:
-        declared: dict[str, Option] = {"scaling": "row" if self._by_row else "tensor"}
+        declared: dict[str, Option] = {"scaling": self._scaling}
+        if self._block != USUAL_BLOCK:
+            declared["block"] = self._block
+        if self.powers_of_two:
+            declared["scale_dtype"] = "e8m0"
         if self._fast:
             declared["fast_accumulation"] = True
         if self.b != self.a:
             declared["b_dtype"] = self.b.name
         return declared
 
-    def quantised(self, a: "Tensor", b: "Tensor") -> Operands:
-        scale_a, scale_b = self._scale(a, self.a, along=1), self._scale(b, self.b, along=0)
-        return self._scaled(a / scale_a, b / scale_b, scale_a, scale_b)
+    def range_probes(self, draws: "Draws", shape: Shape, output: Number) -> Iterator[Probe]:
+        yield from super().range_probes(draws, shape, output)
+        yield from every_fp8_code(self, draws, shape)
 
-    def exact(self, a: "Tensor", b: "Tensor") -> Operands:
-        sizes = ((len(a), 1), (1, b.shape[1])) if self._by_row else ((), ())
-        return self._scaled(a, b, *map(a.new_ones, sizes))
 
-    def matrices(self, operands: Operands) -> tuple["Tensor", "Tensor"]:
-        a, b = super().matrices(operands)
-        return a * operands["scale_a"].double(), b * operands["scale_b"].double()
-
-    def rescaled(self, operands: Operands) -> Operands:
-        return operands | {name: operands[name] * 2 for name in ("scale_a", "scale_b")}
-
-    def scale_probes(self, draws: "Draws", shape: Shape) -> Iterator[Probe]:
-        # Twelve bits, so that a scale that passed through a 16-bit type shows.
-        scale_a, scale_b = (
-            draws.integers(*size, 2**11, 2**12) * 2 ** draws.integers(*size, low, low + 2)
-            for size, low in (((shape.m, 1), -16), ((1, shape.n), -11))
+def _checked(block: Any, scaling: str) -> tuple[int, ...]:
+    if block is None:
+        return USUAL_BLOCK
+    if scaling != "block":
+        raise UsageError(f'block= is for scaling="block", and not for scaling="{scaling}".')
+    sizes = tuple(block) if isinstance(block, tuple | list) else ()
+    if len(sizes) != 3 or not all(type(size) is int and size > 0 for size in sizes):
+        raise UsageError(
+            "block is three positive whole numbers: a block's rows of A, its columns of B and its "
+            f"K, such as {USUAL_BLOCK}. It is not {block!r}."
         )
-        if not self._by_row:
-            scale_a, scale_b = scale_a[0, 0], scale_b[0, 0]
-
-        def explain(seen: Evidence) -> Fault:
-            return Fault(
-                "scales",
-                f"It applies its scales wrongly, in {seen.where}: {seen.example}. "
-                "The product is scale_a · (A @ B) · scale_b, with both scales kept in float32.",
-            )
-
-        yield Probe(self._scaled(*small_integers(draws, *shape), scale_a, scale_b), explain)
-
-    def _scaled(self, a: "Tensor", b: "Tensor", scale_a: "Tensor", scale_b: "Tensor") -> Operands:
-        return super().exact(a, b) | {"scale_a": scale_a.float(), "scale_b": scale_b.float()}
-
-    def _scale(self, values: "Tensor", number: Number, along: int) -> "Tensor":
-        largest = values.abs().amax(along, keepdim=True) if self._by_row else values.abs().max()
-        return (largest * (1 / number.largest)).clamp(min=_LEAST_SCALE).float()
+    return sizes

@@ -1,14 +1,18 @@
 """What a format or an operation hands the judge, to have its own parts probed."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gemmbench.model.faults import Fault
+from gemmbench.model.problem import Shape
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from gemmbench.formats.base.draws import Draws
+    from gemmbench.formats.base.format import Format
+    from gemmbench.formats.base.numbers import Number
 
 # By name, in the order in which the kernel takes them. A user's own inputs need not be tensors.
 Operands = dict[str, Any]
@@ -24,7 +28,14 @@ class Evidence(NamedTuple):
     wrong: "Tensor"
     where: str  # such as "only the last row (64 of 4096 elements) at 64x64x128"
     example: str  # such as "element [63, 0] is 2, not 1"
-    passes: Callable[[Operands], bool]  # tries other exact operands, to test an explanation
+    # The rest test an explanation.
+    wrong_on: Callable[[Operands], "Tensor"]  # calls the kernel on others, and says what is wrong
+    output_on: Callable[[Operands], "Tensor"]
+    fits: Callable[["Tensor", "Tensor | float"], bool]  # `out` is this, with this much more error
+    shows: Callable[["Tensor"], bool]  # `out` is what would be due if A @ B were this
+
+    def passes(self, operands: Operands) -> bool:
+        return not bool(self.wrong_on(operands).any())
 
 
 class Probe(NamedTuple):
@@ -33,6 +44,7 @@ class Probe(NamedTuple):
     exact: bool = True  # or else it is held to the budget
     # For a fault that shows only over many elements. It gets the output and the exact result.
     inspect: Callable[["Tensor", "Tensor"], Fault | None] | None = None
+    special: bool = False  # it holds subnormal numbers, which special_values=False rules out
 
 
 def small_integers(draws: "Draws", m: int, n: int, k: int) -> tuple["Tensor", "Tensor"]:
@@ -42,6 +54,26 @@ def small_integers(draws: "Draws", m: int, n: int, k: int) -> tuple["Tensor", "T
         # Never the last, which a loop that stops short would lose.
         a[:, :-1] *= draws.uniform(m, k - 1) < _SPARSE_TERMS / k
     return a, draws.signs(k, n)
+
+
+def large_sums(
+    stored: "Format", output: "Number", draws: "Draws", shape: Shape
+) -> tuple["Tensor", "Tensor"]:
+    """Integers with a non-zero mean: each input is exact, and the sum needs a full accumulator."""
+    (m, n, k), accumulator = shape, stored.accumulator
+    tops = [min(accumulator.largest_factor, x.largest_whole) for x in (stored.a, stored.b)]
+    a, b = draws.integers(m, k, 0, tops[0]), draws.integers(k, n, 0, tops[1])
+    mean, most = k * math.prod(tops) / 4, float(accumulator.exact_sum)
+    if "a" not in stored.free_operands:  # and so it cannot be scaled down to fit the output
+        most = min(most, output.largest / 4)
+    if mean > most:
+        a *= draws.uniform(m, k) < most / mean
+    # Odd columns cancel, so that a narrow output cannot hide what the sum lost. Every third is
+    # negative, which tells truncation from rounding down.
+    b[k // 2 :, 1::2] *= -1
+    b[:, 2::3] *= -1
+    excess = 2 * min(mean, most) / output.largest
+    return a * 2.0 ** -max(0, math.ceil(math.log2(excess))), b
 
 
 def one_hot(rows: int, columns: int, device: object) -> tuple["Tensor", "Tensor"]:

@@ -4,6 +4,8 @@ import math
 
 import torch
 
+from gemmbench.formats.base.numbers import Integer
+from gemmbench.formats.base.probes import large_sums
 from gemmbench.judge.diagnosis import Mismatch, common_factor, passes, verify
 from gemmbench.judge.locating import locate
 from gemmbench.judge.rounding import last_place, rounding_of
@@ -19,7 +21,9 @@ _WINDOW, _MOST_WINDOWS = 900, 64
 
 def sums_trial(tested: KernelUnderTest, shape: Shape) -> Trial:
     """Integers with a non-zero mean: each input is exact, and the sum needs a full accumulator."""
-    return tested.reuse(shape, "sums", lambda: tested.product_trial(*_integers(tested, shape)))
+    return tested.reuse(
+        shape, "sums", lambda: tested.product_trial(shape, *_integers(tested, shape))
+    )
 
 
 def probe_sums(tested: KernelUnderTest, shape: Shape) -> None:
@@ -32,22 +36,14 @@ def probe_sums(tested: KernelUnderTest, shape: Shape) -> None:
 
 
 def _integers(tested: KernelUnderTest, shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
-    (m, n, k), accumulator = shape, tested.format.accumulator
-    draws, top = tested.draws("sums", shape), accumulator.largest_factor
-    tops = [top if name in tested.format.free_operands else min(top, 7) for name in "ab"]
-    a, b = draws.integers(m, k, 0, tops[0]), draws.integers(k, n, 0, tops[1])
-    if (mean := k * math.prod(tops) / 4) > accumulator.exact_sum:
-        a *= draws.uniform(m, k) < accumulator.exact_sum / mean
-    # Odd columns cancel, so that a narrow output cannot hide what the sum lost. Every third is
-    # negative, which tells truncation from rounding down.
-    b[k // 2 :, 1::2] *= -1
-    b[:, 2::3] *= -1
-    excess = 2 * min(mean, accumulator.exact_sum) / tested.operation.output.largest
-    return a * 2.0 ** -max(0, math.ceil(math.log2(excess))), b
+    return large_sums(tested.format, tested.operation.output, tested.draws("sums", shape), shape)
 
 
 def _output_fault(operation: Operation, mismatch: Mismatch) -> Fault | None:
-    out, exact = mismatch.trial.expected.judged(mismatch.out)
+    expected = mismatch.trial.expected
+    if isinstance(operation.output, Integer) or not bool((mismatch.wrong & expected.plain).any()):
+        return None
+    out, exact = expected.judged(mismatch.out)
     seen, name, bits = (
         rounding_of(out, exact),
         operation.output.name,
@@ -73,13 +69,13 @@ def _accumulator_fault(tested: KernelUnderTest, mismatch: Mismatch) -> Fault | N
     shape, accumulator = mismatch.trial.shape, tested.format.accumulator
     a, b = _integers(tested, shape)
     alone = torch.arange(shape.k, device=a.device) == shape.k // 2
-    if not passes(tested, tested.product_trial(a * alone, b)):
+    if not passes(tested, tested.product_trial(shape, a * alone, b)):
         return None
     if not tested.operation.opaque:
         signs = tested.draws("windows", shape).signs(*a.shape), tested.small_integers(shape)[1]
         for window in range(min(math.ceil(shape.k / _WINDOW), _MOST_WINDOWS)):
             inside = torch.arange(shape.k, device=a.device) // _WINDOW == window
-            verify(tested, tested.product_trial(signs[0] * inside, signs[1]))
+            verify(tested, tested.product_trial(shape, signs[0] * inside, signs[1]))
     advice = accumulator.advice
     if tested.device == "cuda" and accumulator.torch_switch:
         advice += f" In torch, turn off {accumulator.torch_switch}."

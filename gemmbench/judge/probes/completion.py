@@ -126,7 +126,9 @@ def _try_behind(
     placed = tested.stage(trial)
     arguments, out = tested.prepare(trial, placed)
     first = arguments[0] if late_input and isinstance(arguments[0], Tensor) else None
-    if first is not None and first.is_floating_point() and 0 not in first.stride():
+    # Wider integers may be indices or addresses, for which zero is not harmless.
+    holds_values = first is not None and (first.is_floating_point() or first.element_size() == 1)
+    if first is not None and holds_values and 0 not in first.stride():
         values = first.clone()
         fill(first, 0)
     else:

@@ -17,13 +17,12 @@ from gemmbench.judge.trials import Trial
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault
 from gemmbench.model.problem import Shape
+from gemmbench.ops.base.activations import PAST_ACTIVATIONS
 
 _ENOUGH_TO_COUNT_BITS = 64
 _FACTOR_BITS = 3  # the last ones, which multiplying by a factor and dividing again may change
 _BITS_TO_SPARE = 16
 _FEWEST_BITS = 2  # with fewer left and no rounding to name, the value was lost, not narrowed
-# From here up, every usual activation leaves a value as it is.
-_PAST_ACTIVATIONS = 64.0
 
 
 class Bits(NamedTuple):
@@ -54,6 +53,8 @@ def input_bits(tested: KernelUnderTest, shape: Shape) -> Bits:
     countable = min(m * min(n, k), n * min(m, k)) >= _ENOUGH_TO_COUNT_BITS
     trials = zip(tested.format.free_operands, selection_trials(tested, shape), strict=True)
     sides = [_read(tested, name, trial, countable) for name, trial in trials]
+    if not sides:  # each code has had its own probe
+        return Bits(None, lambda: None)
     poorest = min((s.seen for s in sides), key=lambda s: (s.bits, s.mode in ("exact", "rounded")))
 
     def judge_sides() -> None:
@@ -104,11 +105,13 @@ def _selection(tested: KernelUnderTest, shape: Shape, name: str) -> Trial:
     draws, (m, n, k) = tested.draws("selection", shape, name), shape
     full, picks = (m, n) if name == "a" else (n, m)
     values = draws.significands(full, k, _number(tested, name).fraction_bits)
-    values *= draws.signs(full, 1) * _PAST_ACTIVATIONS
+    values *= draws.signs(full, 1) * PAST_ACTIVATIONS
     values[0].abs_()  # so that something gets past a ReLU
     selector, _ = one_hot(picks, k, tested.device)
     a, b = (values, selector.t()) if name == "a" else (selector, values.t())
-    shown = tested.operation.showing(tested.format.exact(a, b), shape)
+    shown = tested.operation.showing(tested.stored(shape, a, b), shape)
+    if shown.bent is not None:
+        shown = shown._replace(hidden=shown.bent)
     last_place = 2.0 ** -_claimed_bits(tested, name)[2]
     # A factor such as alpha is itself rounded, and so is its product.
     allowed = last_place * (1 + last_place) + 2 * shown.unfused
@@ -121,6 +124,8 @@ def _read(tested: KernelUnderTest, name: str, trial: Trial, countable: bool) -> 
     least, observable, needed = _claimed_bits(tested, name)
     out = tested.run(trial)
     used, exact = trial.expected.judged(out)
+    if not len(used):  # an activation hides them all
+        return _Side(name, trial, out, Rounding(0, ""), short=False)
     if factor := trial.rounding_factor:
         # Behind a narrow output, too few bits would be left to name.
         if (right := trial.expected.holds(out)) or observable < _BITS_TO_SPARE:

@@ -85,9 +85,10 @@ def _combinations(
 def _movable(tested: KernelUnderTest, trial: Trial) -> list[str]:
     """The operands that the kernel says it takes in any layout."""
     spec = tested.spec
-    names = [] if spec.contiguous else list(tested.format.free_operands)
+    names = [] if spec.contiguous else list(tested.format.strided_operands)
     if spec.strided_scales:
-        names += [name for name in trial.operands if name not in ("a", "b")]
+        others = ("a", "b", "offsets", *tested.operation.epilogue.operands)
+        names += [name for name in trial.operands if name not in others]
     tensors = {name: item for name, item in trial.operands.items() if isinstance(item, Tensor)}
     names = [name for name in names if name in tensors and tensors[name].dim()]
     if not (names := names + ["out"] * spec.strided_out):
@@ -125,7 +126,7 @@ def _verify(tested: KernelUnderTest, trial: Trial, changes: Changes) -> None:
             changes = fewer
 
     def explain(mismatch: Mismatch) -> Fault:
-        declared = changes.keys() <= set(tested.format.free_operands)
+        declared = changes.keys() <= set(tested.format.strided_operands)
         return Fault(
             "layout",
             f"It is wrong in {mismatch.where}, and right when that is contiguous. Use each "

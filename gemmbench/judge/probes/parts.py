@@ -1,9 +1,10 @@
 """Running the probes that a format and an operation bring for their own parts."""
 
+import functools
 from collections.abc import Callable, Iterable
 
-from gemmbench.formats.base.probes import Evidence, Operands, Probe
-from gemmbench.judge.diagnosis import Mismatch, passes, verify
+from gemmbench.formats.base.probes import Operands, Probe
+from gemmbench.judge.diagnosis import Mismatch, evidence, verify
 from gemmbench.judge.trials import Trial
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault
@@ -12,36 +13,39 @@ from gemmbench.model.problem import Shape
 
 def probe_codes(tested: KernelUnderTest, shape: Shape) -> None:
     if tested.operation.uses_format:
-        _run_formats(tested, shape, tested.format.code_probes(tested.draws("codes", shape), shape))
+        _run_each(tested, shape, tested.format.code_probes(tested.draws("codes", shape), shape))
 
 
 def probe_scales(tested: KernelUnderTest, shape: Shape) -> None:
     """Other exact probes leave scales and the like neutral, so a path that forgets them passes."""
     if tested.operation.uses_format:
-        _run_formats(
-            tested, shape, tested.format.scale_probes(tested.draws("scales", shape), shape)
-        )
-    for probe in tested.operation.probes(tested.draws("operation", shape), shape):
-        _run(tested, probe, lambda operands: tested.budget_trial(shape, operands))
+        _run_each(tested, shape, tested.format.scale_probes(tested.draws("scales", shape), shape))
+    _run_each(tested, shape, tested.operation.probes(tested.draws("operation", shape), shape))
 
 
-def _run_formats(tested: KernelUnderTest, shape: Shape, probes: Iterable[Probe]) -> None:
-    def exact(stored: Operands) -> Trial:
-        return tested.exact_trial(shape, stored)
+def probe_range_of_scales(tested: KernelUnderTest, shape: Shape) -> None:
+    draws, operation = tested.draws("range of scales", shape), tested.operation
+    if operation.uses_format:
+        _run_each(tested, shape, tested.format.range_probes(draws, shape, operation.output))
+    _run_each(tested, shape, operation.range_probes(draws, shape))
 
+
+def _run_each(tested: KernelUnderTest, shape: Shape, probes: Iterable[Probe]) -> None:
     def inexact(stored: Operands) -> Trial:
         return tested.budget_trial(shape, tested.operation.showing(stored, shape).operands)
 
     for probe in probes:
-        _run(tested, probe, exact if probe.exact else inexact)
+        if tested.spec.special_values or not probe.special:
+            _run(
+                tested,
+                probe,
+                functools.partial(tested.exact_trial, shape) if probe.exact else inexact,
+            )
 
 
 def _run(tested: KernelUnderTest, probe: Probe, trial_of: Callable[[Operands], Trial]) -> None:
     def explain(mismatch: Mismatch) -> Fault | None:
-        out, wrong, where, example = mismatch.out, mismatch.wrong, mismatch.where, mismatch.example
-        return probe.explain(
-            Evidence(out.double(), wrong, where, example, lambda o: passes(tested, trial_of(o)))
-        )
+        return probe.explain(evidence(tested, mismatch, trial_of))
 
     trial = trial_of(probe.operands)
     out = verify(tested, trial, explain)

@@ -51,6 +51,8 @@ def probe_stale_scales(tested: KernelUnderTest, shape: Shape) -> None:
         first = tested.budget_trial(shape, drawn.operands | neutral)
         names = " and ".join(tested.name_of(name, drawn.operands) for name in neutral)
         _require_fresh(tested, first, drawn, f"values of {names}")
+    if other := tested.operation.regrouped(shape):
+        _require_fresh(tested, tested.plain_trial(shape), tested.plain_trial(other), "offsets")
 
 
 def _require_fresh(tested: KernelUnderTest, first: Trial, second: Trial, what: str) -> None:
@@ -65,8 +67,8 @@ def _require_fresh(tested: KernelUnderTest, first: Trial, second: Trial, what: s
 
 
 def _run_in_place(tested: KernelUnderTest, trial: Trial, placed: Operands) -> Tensor:
-    for name, operand in trial.operands.items():
-        item = placed[name]
+    for name, item in placed.items():
+        operand = trial.operands[name]
         if (
             isinstance(item, Placed)
             and item.tensor.shape == operand.shape

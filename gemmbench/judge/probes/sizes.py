@@ -1,10 +1,11 @@
-"""Probes of the sizes at which kernels change path: edges, counts of tiles, and split K."""
+"""Probes of where kernels change path: edges, counts of tiles or groups, and split K."""
 
 from gemmbench.judge.probes.products import (
     probe_indexing,
     probe_indexing_and_scales,
     probe_precision,
 )
+from gemmbench.judge.probes.random_inputs import probe_budget
 from gemmbench.judge.probes.sweeps import on_each
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.problem import Shape
@@ -26,11 +27,11 @@ _PAST_16_BITS = ((3, 65601, 16), (65601, 3, 16))  # and so past what a grid's y 
 
 def probe_edges(tested: KernelUnderTest) -> None:
     even = tested.fit(*(_OTHER_SIDES,) * 3)
-    shapes: list[tuple[int, int, int]] = []
+    shapes: list[Shape | tuple[int, int, int]] = []
     for axis, step in zip("mnk", tested.spec.align, strict=True):
         sizes = [size for tile in _TILES for size in (tile + step, tile - step) if size > 0]
-        shapes += [even._replace(**{axis: size}) for size in (*sizes, 1)]
-    shapes += [Shape(129, 67, 35), Shape(3, 5, 1031), Shape(2, 2, 2), Shape(1, 1, 1), RAGGED_ROW]
+        shapes += [even.resized(**{axis: size}) for size in (*sizes, 1)]
+    shapes += [(129, 67, 35), (3, 5, 1031), (2, 2, 2), (1, 1, 1), RAGGED_ROW]
     on_each(tested, shapes, probe_indexing)
 
 
@@ -38,6 +39,17 @@ def probe_counts_of_tiles(tested: KernelUnderTest) -> None:
     steps = (*_TILES, 512, tested.spec.align[2])
     sizes = sorted({step * count for step in steps for count in _COUNTS})
     on_each(tested, [(_OTHER_SIDES, _OTHER_SIDES, k) for k in sizes], probe_indexing_and_scales)
+
+
+def probe_arrangements(tested: KernelUnderTest, shape: Shape) -> None:
+    """Other counts of batches, and other groups."""
+
+    def probe(tested: KernelUnderTest, shape: Shape) -> None:
+        probe_indexing(tested, shape)
+        probe_budget(tested, shape)  # in which each has scales and a bias of its own
+
+    if shape.count:
+        on_each(tested, tested.operation.arrangements(shape), probe)
 
 
 def probe_split_k(tested: KernelUnderTest) -> None:

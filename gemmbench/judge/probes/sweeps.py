@@ -22,11 +22,11 @@ def while_affordable(items: Iterable[_T]) -> Iterator[_T]:
 
 def on_each(
     tested: KernelUnderTest,
-    shapes: Iterable[tuple[int, int, int]],
+    shapes: Iterable[Shape | tuple[int, int, int]],
     probe: Callable[[KernelUnderTest, Shape], object],
 ) -> None:
     """Raises Unsupported if it could run on none of them."""
-    fitted, reasons = list(dict.fromkeys(tested.fit(*shape) for shape in shapes)), []
+    fitted, reasons = list(dict.fromkeys(map(tested.fitted, shapes))), []
     for shape in while_affordable(fitted):
         try:
             # Asked first, since making a trial can cost more than running it.

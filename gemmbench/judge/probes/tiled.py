@@ -74,11 +74,13 @@ class Tiling:
 
     def __init__(self, tested: KernelUnderTest, shape: Shape) -> None:
         self._tested, self._shape = tested, shape
+        self._repeats_rows = tested.spec.leading_axis != "groups"  # or they would change groups
         memory.require_room_to_run(tested.spec, shape, tested.device)
         for m, n in _PERIODS:
             step_m, step_n, _ = tested.spec.align
-            self.period = Shape(min(shape.m, m * step_m), min(shape.n, n * step_n), shape.k)
-            if memory.has_room_to_judge(self.period, tested.device, share=0.25):
+            rows = min(shape.m, m * step_m) if self._repeats_rows else shape.m
+            self.period = shape.resized(m=rows, n=min(shape.n, n * step_n))
+            if memory.has_room_to_judge(tested.spec, self.period, tested.device, share=0.25):
                 with contextlib.suppress(Unsupported):
                     self._axes = self._find_axes()
                     tested.find_outputs(self.period)
@@ -101,10 +103,11 @@ class Tiling:
                 chosen = Layout(column=item.dim() > 1 and item.stride(-2) == 1)
                 layout = layouts.get(name, Layout()) if item.is_contiguous() else chosen
                 placed[name] = _repeated(item, self._sizes(name, item.shape), layout)
-        whole = self._sizes("out", small.expected.shape)
+        whole = self._sizes("result", small.expected.shape)
         expected = TiledExpected(small.expected.value, small.expected.budget, whole=whole)
         operands = {n: p.tensor if isinstance(p, Placed) else p for n, p in placed.items()}
         trial = replace(small, shape=self._shape, operands=operands, expected=expected)
+        placed.pop("out", None)  # as in staging.place
         return replace(trial, further=(), tiled=True), placed
 
     def _sizes(self, name: str, sizes: Sequence[int]) -> tuple[int, ...]:
@@ -115,11 +118,10 @@ class Tiling:
     def _find_axes(self) -> dict[str, list[int]]:
         """By how much each dimension of each tensor grows when M doubles and N trebles."""
         tested, (m, n, k) = self._tested, self.period
-        k = tested.fit(1, 1, min(k, _SHORT_K)).k
-        small, large = (
-            tested.random_trial(Problem(s)) for s in (Shape(m, n, k), Shape(2 * m, 3 * n, k))
-        )
-        first, second = (t.operands | {"out": t.expected.value} for t in (small, large))
+        short = self.period.resized(k=tested.fit(1, 1, min(k, _SHORT_K)).k)
+        grown = short.resized(m=2 * m if self._repeats_rows else m, n=3 * n)
+        small, large = (tested.random_trial(Problem(shape)) for shape in (short, grown))
+        first, second = (t.operands | {"result": t.expected.value} for t in (small, large))
         axes, repeated = {}, dict(first)
         for name, item in first.items():
             if isinstance(item, Tensor):
@@ -128,7 +130,7 @@ class Tiling:
                     raise Unsupported
                 axes[name] = [size // was for size, was in sizes]
                 repeated[name] = _repeated(item, second[name].shape).tensor
-        due = repeated.pop("out")
+        due = repeated.pop("result")
         # An operation that mixes rows or columns, as a softmax does, gives something else.
         if not torch.allclose(tested.operation.sums(repeated, large.shape)[0].value, due):
             raise Unsupported
@@ -166,7 +168,8 @@ def require_right(
 def probe_index_overflow(tested: KernelUnderTest, elements: int) -> None:
     """With A and the output, then B and the output, and then the output alone past `elements`."""
     long, side = elements // _SHORT_K + 257, math.isqrt(elements) + 257
-    for sizes in ((long, _SHORT_K, _SHORT_K), (_SHORT_K, long, _SHORT_K), (side, side, 32)):
+    shapes = [(long, _SHORT_K, _SHORT_K), (_SHORT_K, long, _SHORT_K), (side, side, 32)]
+    for sizes in shapes[tested.spec.leading_axis == "groups" :]:  # whose rows cannot be repeated
         shape = tested.fit(*sizes)
         if reason := tested.spec.why_not(shape, tested.device):
             raise Unsupported(reason)

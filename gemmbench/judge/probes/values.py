@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from gemmbench.formats.base.narrow_sums import NarrowSums
 from gemmbench.judge.diagnosis import Mismatch, judge, passes, verify
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.faults import Fault
@@ -24,12 +25,16 @@ def probe_range(tested: KernelUnderTest, shape: Shape) -> None:
             "Look for a step in a type of less range, a clamp, or a flush to zero.",
         )
 
+    if not tested.format.free_operands:  # codes have no range but their scales'
+        return
     a, b = tested.small_integers(shape)
     pairs, declined = _exponents(tested), []
     for of_a, of_b in pairs:
         about = f"A near {2.0**of_a:.0e} and B near {2.0**of_b:.0e}"
         try:
-            verify(tested, tested.product_trial(a * 2.0**of_a, b * 2.0**of_b, about), explain)
+            verify(
+                tested, tested.product_trial(shape, a * 2.0**of_a, b * 2.0**of_b, about), explain
+            )
         except Unsupported as reason:  # a user's reference may show only some magnitudes
             declined.append(reason)
     if len(declined) == len(pairs):
@@ -51,7 +56,9 @@ def _exponents(tested: KernelUnderTest) -> list[tuple[int, int]]:
     if tested.spec.special_values and stored.precision.keeps_subnormals:
         pairs += [(a.min_exponent - _INTO_SUBNORMALS, high_b)]
         pairs += [(high_a, b.min_exponent - _INTO_SUBNORMALS)]
-    if tested.spec.special_values and output.max_exponent < farthest:
+    # A narrow partial sum may overflow where the whole does not.
+    narrow = isinstance(accumulator, NarrowSums)
+    if tested.spec.special_values and output.max_exponent < farthest and not narrow:
         # Outputs that overflow, and subnormal ones.
         for power in (output.max_exponent - 2, output.min_exponent - 6):
             if low_a <= power - power // 2 <= high_a and low_b <= power // 2 <= high_b:
@@ -61,6 +68,8 @@ def _exponents(tested: KernelUnderTest) -> list[tuple[int, int]]:
 
 def probe_special_values(tested: KernelUnderTest, shape: Shape) -> None:
     """An infinity or NaN must reach its own row or column of the output, and no other."""
+    if not tested.format.free_operands:
+        return
     if not tested.spec.special_values:
         raise Unsupported("it is declared special_values=False")
     stored = tested.format
@@ -82,8 +91,8 @@ def probe_special_values(tested: KernelUnderTest, shape: Shape) -> None:
 
     verify(tested, tested.plain_trial(shape))
     # Decoding integer weights may add an offset and take it off again, and an activation may
-    # multiply by zero. Infinity survives neither. An activation shows as elements with no budget.
-    bare = tested.product_trial(*tested.small_integers(shape)).expected.budget.isfinite().all()
+    # multiply by zero. Infinity survives neither.
+    bare = tested.product_trial(shape, *tested.small_integers(shape)).expected.plain.all()
     keeps_infinity = "b" in stored.free_operands and bool(bare)
     for value in (math.nan, math.inf, -math.inf):
         a, b = tested.small_integers(shape)
@@ -91,7 +100,7 @@ def probe_special_values(tested: KernelUnderTest, shape: Shape) -> None:
             a[shape.m // 3, shape.k // 2] = value
         if "b" in stored.free_operands and (math.isnan(value) or stored.b.has_infinity):
             b[shape.k - 1, shape.n // 2] = value
-        trial = tested.product_trial(a, b, f"{value} in its inputs")
+        trial = tested.product_trial(shape, a, b, f"{value} in its inputs")
         trial = replace(trial, expected=replace(trial.expected, keeps_infinity=keeps_infinity))
         out = tested.run(trial)
         if not passes(tested, tested.plain_trial(shape)):

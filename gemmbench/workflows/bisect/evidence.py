@@ -100,7 +100,11 @@ def _reproduction(folder: Path, result: Bisection, context: Context, options: Op
     gpu = find_gpu() if options.device == "cuda" else None
     script, tile, why_no_script = None, {}, ""
     if not options.kernels_file:
-        tile = tiles.choose(case.spec.name, gpu.arch, *case.problem.shape[:2]) if gpu else {}
+        tile = (
+            tiles.choose(case.spec.name, gpu.arch, case.problem.shape.m, case.problem.shape.n)
+            if gpu
+            else {}
+        )
         try:
             script = registry.reproducer(case.spec.name, tile, _target(sides[0]))
         except Unsupported as reason:
