@@ -161,5 +161,8 @@ def test_every_built_in_kernel_passes_the_judge_or_is_wrong_on_purpose(cli):
     print(done.output)
     rows = [row for row in done.report["results"] if row["status"] != "skipped"]
     on_a_gpu = {name for name, k in registry.builtin().items() if "cuda" in k.spec.devices}
-    assert {row["kernel"] for row in rows} == on_a_gpu
+    skipped = (row for row in done.report["results"] if row["status"] == "skipped")
+    for_blackwell = {row["kernel"] for row in skipped if "Blackwell" in row["reason"]}
+    assert for_blackwell - {"triton-nvfp4"} == {"torch-mxfp8", "torch-mxfp4", "torch-nvfp4"}
+    assert {row["kernel"] for row in rows} == on_a_gpu - for_blackwell
     assert (done.returncode, done.report["verdict"]) == (0, "pass")

@@ -36,6 +36,6 @@ if __name__ == "__main__":
         folder = Path(job.pop("folder"))
         print(folder.name, flush=True)
         saved = torch.load(folder / "inputs.pt", weights_only=True)
-        out = torch.full_like(saved["expected"], torch.nan, dtype=saved["dtype"])
+        out = saved.get("out", torch.full_like(saved["expected"], torch.nan).to(saved["dtype"]))
         output_of = {"kernels": kernel_output, "reproducers": reproducer_output}[way]
         torch.save(output_of(folder, saved["inputs"], out, **job).cpu(), folder / f"{way}.pt")

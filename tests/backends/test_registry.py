@@ -93,6 +93,7 @@ def test_only_an_edit_to_what_a_kernel_computes_starts_a_new_curve(tmp_path):
         "cutlass-sm80-int4",
         "triton-tf32x3",
         "triton-int4",
+        "triton-uint4",
     }
 
 

@@ -30,17 +30,21 @@ def differing_reproducers(folder, stack, device, target=None):
     """The kernels whose reproducer does not give the kernel's own bits."""
     kernels = {name: k for name, k in ORDINARY.items() if device in k.spec.devices}
     assert kernels
+    cases = {name: Case(k.spec, k.spec.problem_for(PROBLEM)) for name, k in kernels.items()}
     jobs = []
     with Runner(stack, Options(device)) as runner:
-        runner.compile([Case(kernel.spec, PROBLEM) for kernel in kernels.values()])
+        runner.compile(list(cases.values()))
         for name, kernel in kernels.items():
             tile = (
                 tiles.choose(name, target.arch, PROBLEM.shape.m, PROBLEM.shape.n) if target else {}
             )
             script = registry.reproducer(name, tile, target)
             write_script(folder / name, script, error_limit=None, seconds_limit=60)
-            case, inputs = Case(kernel.spec, PROBLEM), folder / name / "inputs.pt"
+            case, inputs = cases[name], folder / name / "inputs.pt"
             saved = runner.export(case, inputs, packed=script.packed, wrong=False, shrink=False)
+            if saved.status == "skipped" and "Blackwell" in saved.reason:
+                del cases[name]
+                continue
             assert inputs.exists(), (name, saved)
             library = kernel.build and str(kernel.build(target, tile).ensure())
             jobs.append({"folder": str(folder / name), "packed": script.packed, "library": library})
@@ -53,7 +57,7 @@ def differing_reproducers(folder, stack, device, target=None):
         for way in ways
     ]
     assert [run.wait() for run in runs] == [0, 0]
-    outputs = {name: [torch.load(folder / name / f"{way}.pt") for way in ways] for name in kernels}
+    outputs = {name: [torch.load(folder / name / f"{way}.pt") for way in ways] for name in cases}
     return [name for name, (own, written) in outputs.items() if not torch.equal(own, written)]
 
 

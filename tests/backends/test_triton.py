@@ -19,6 +19,9 @@ from tests.backends.triton_compiles import SHARED_BYTES, compiled  # noqa: E402
         ("triton-int4", 86, "bf16.bf16"),
         ("triton-tma-bf16", 90, "cp.async.bulk.tensor"),
         ("triton-tma-fp8-row", 90, "cp.async.bulk.tensor"),
+        ("triton-int8", 90, "s32.s8.s8"),
+        ("triton-fp8-block", 90, "e4m3.e4m3"),
+        ("triton-grouped", 90, "cp.async.bulk.tensor"),
     ],
 )
 def test_a_kernel_uses_the_unit_that_it_claims_and_fits_in_shared_memory(name, arch, instruction):
@@ -27,7 +30,7 @@ def test_a_kernel_uses_the_unit_that_it_claims_and_fits_in_shared_memory(name, a
     assert kernel.metadata.shared <= SHARED_BYTES[arch]
 
 
-@pytest.mark.parametrize("name", ["triton-tma-bf16", "triton-fp8-row"])
+@pytest.mark.parametrize("name", ["triton-tma-bf16", "triton-fp8-row", "triton-mxfp8"])
 def test_a_kernel_that_needs_a_newer_gpu_is_skipped(name):
     with pytest.raises(Unsupported, match="this is sm80"):
         compiled(name, 80)

@@ -54,9 +54,10 @@ def _compiling_for(arch):
 def compiled(name, arch=90, shape_class="large"):
     kernel = registry.builtin()[name]
     spec, tile = kernel.spec, tiles.choose(name, arch, *SHAPES[shape_class])
-    operands = kernel.operation.random(Problem.parse("256x256x256"), "cpu", 0)
+    problem = spec.problem_for(Problem.parse("256x256x256"))
+    operands = kernel.operation.random(problem, "cpu", 0)
     staged = tensors_of(place(operands, declared_layouts(spec), None))
-    out = torch.empty(256, 256, dtype=kernel.operation.output.dtype)
+    out = torch.empty(kernel.operation.sizes(problem.shape)[2], dtype=kernel.operation.output.dtype)
     with _compiling_for(arch) as launched, tiles.trying(tile):
         kernel.run(kernel.prepared(staged), out)
     (only,) = launched

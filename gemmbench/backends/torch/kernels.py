@@ -1,12 +1,17 @@
-"""torch's matmul, its 1×1 convolution, its FP8 and its INT4."""
+"""torch's kernels, and the code of its matmul, its 1×1 convolution, its FP8 and its INT4."""
 
+import functools
+import importlib.metadata
+import re
 from typing import Any
 
+from gemmbench.backends import tiles
 from gemmbench.backends.backend import Backend, BuiltIn, WriteReproducer
 from gemmbench.backends.cuda.library import current_target
-from gemmbench.backends.torch import reproducers
+from gemmbench.backends.torch import layers, quantised, reproducers
 from gemmbench.backends.torch.flags import applied, precision_settings
 from gemmbench.kernels.kernel import Function, kernel
+from gemmbench.model.measurement import Tile
 from gemmbench.support.errors import Unsupported
 
 
@@ -71,6 +76,35 @@ def _int4(a: Any, packed: Any, group: int, scales_and_zeros: Any) -> Any:
     return torch._weight_int4pack_mm(a, packed, group, scales_and_zeros)
 
 
+@functools.cache
+def _require_inductor() -> None:
+    import torch._inductor.config
+
+    test_configs = getattr(torch._inductor.config, "test_configs", None)
+    if not hasattr(test_configs, "autotune_choice_desc_regex") or not hasattr(
+        torch._inductor.config.triton, "num_decompose_k_splits"
+    ):
+        raise Unsupported("this torch is too old: Inductor cannot be held to one tile")
+    if not torch._inductor.utils.is_big_gpu():
+        raise Unsupported("Inductor uses no template on a GPU with so few multiprocessors")
+    try:
+        import triton
+    except ImportError:
+        raise Unsupported("needs Triton: install triton") from None
+    requirements = "\n".join(importlib.metadata.requires("torch") or ())
+    pin = re.search(r"triton ?\(?[=~]=(\d+\.\d+\.)", requirements)
+    if pin and not triton.__version__.startswith(pin[1]):
+        raise Unsupported(f"Inductor needs Triton {pin[1]}x, and this is {triton.__version__}")
+
+
+def _compiled(a: Any, b: Any) -> Any:
+    _require_inductor()
+    from gemmbench.backends.torch.inductor import compiled_product
+
+    tile = tiles.choose("torch-compile", current_target().arch, len(a), b.shape[1])
+    return compiled_product(a, b, tile)
+
+
 def _reported_inputs(m: int, n: int, k: int, device: str) -> tuple[Any, Any]:
     """The matrices on which GPU and CPU were seen to disagree."""
     import torch
@@ -121,6 +155,46 @@ def _fp8(
     )
 
 
+def _microscaled(dtype: str, function: Function, reproducer: WriteReproducer) -> BuiltIn:
+    return _torch(
+        f"torch-{dtype}",
+        function,
+        reproducer,
+        dtype=dtype,
+        prepare=quantised.pack_microscaled,
+        align=(1, 16, 32),
+        contiguous=True,
+        devices="cuda",
+    )
+
+
+def _layer(name: str, function: Function, **declared: Any) -> BuiltIn:
+    return _torch(name, function, reproducers.LAYERS[function], dtype="bfloat16", **declared)
+
+
+def _inductor(name: str) -> BuiltIn:
+    def tile(m: int, n: int, k: int, warps: int, stages: int) -> Tile:
+        return {"block_m": m, "block_n": n, "block_k": k, "num_warps": warps, "num_stages": stages}
+
+    # Each must be among those that Inductor itself would try.
+    tried = {
+        "decode": [tile(64, 32, 128, 4, 5), tile(64, 64, 128, 4, 5)],
+        "small": [tile(64, 128, 128, 4, 4), tile(64, 64, 128, 4, 5)],
+        "large": [tile(128, 128, 64, 4, 3), tile(128, 128, 64, 8, 5)],
+    }
+    # Each shape and layout is a compilation, so it takes few enough to be probed in good time.
+    made = _torch(
+        name,
+        _compiled,
+        reproducers.inductor,
+        dtype="bfloat16",
+        align=(1, 8, 8),
+        contiguous=True,
+        devices="cuda",
+    )
+    return BuiltIn.of(made, compiles_when_called=True, candidates=tried)
+
+
 def _known(name: str, *, tf32: bool, expected_wrong: tuple[str, ...] = ()) -> BuiltIn:
     made = kernel(
         name=name,
@@ -158,6 +232,58 @@ KERNELS = [
         contiguous=True,
         devices="cuda",
     ),
+    _torch(
+        "torch-int8",
+        quantised.int8,
+        reproducers.INT8,
+        dtype="int8",
+        align=(1, 8, 8),
+        contiguous=True,
+    ),
+    _torch(
+        "torch-fp8-block",
+        quantised.block_scaled,
+        reproducers.BLOCK_SCALED,
+        dtype="float8_e4m3fn",
+        scaling="block",
+        prepare=quantised.lay_out_block_scales,
+        align=quantised.BLOCK_SCALED_ALIGN,
+        contiguous=True,
+        devices="cuda",
+    ),
+    _microscaled("mxfp8", quantised.mx, reproducers.MX),
+    _microscaled("mxfp4", quantised.mx, reproducers.MX),
+    _microscaled("nvfp4", quantised.nvfp4, reproducers.NVFP4),
+    _layer("torch-bias", layers.with_bias, bias=True),
+    _layer(
+        "torch-bias-gelu",
+        layers.with_bias_and_gelu,
+        bias=True,
+        activation="gelu_tanh",
+        align=(1, 8, 8),  # where N or K is 1, torch rounds before a separate GELU
+        contiguous=True,
+        devices="cuda",
+    ),
+    _layer(
+        "torch-bias-gelu-erf",
+        layers.with_bias_and_gelu,
+        bias=True,
+        activation="gelu",
+        fused=False,
+        devices="cpu",
+    ),
+    _layer("torch-batched", layers.batched, op="batched"),
+    _layer("torch-grouped", layers.grouped, op="grouped", align=(1, 8, 8), contiguous=True),
+    _layer(
+        "torch-weight-gradient",
+        layers.added_to_float32,
+        out_dtype="float32",
+        a_layout="column",
+        b_layout="row",
+        accumulate=True,
+        devices="cuda",
+    ),
+    _inductor("torch-compile"),
     # A known case: both claim float32, and the first leaves TF32 on.
     _known("known-torch-tf32-on", tf32=True, expected_wrong=("3x3x3",)),
     _known("known-torch-tf32-off", tf32=False),

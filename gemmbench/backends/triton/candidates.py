@@ -88,3 +88,67 @@ INT4: Candidates = {
     "small": [_int4(32, 64, 4, 4), _int4(64, 64, 4, 4)],
     "large": [_int4(128, 128, 8, 3), _int4(256, 128, 8, 3), _int4(128, 64, 4, 3)],
 }
+
+
+def fused(dtype: str) -> Candidates:
+    def tile(m: int, n: int, warps: int, stages: int, flatten: int = 1, resident: int = 1) -> Tile:
+        k = elements_in(_SWIZZLE_BYTES, dtype)
+        return _tile(m, n, k, warps, stages) | {"flatten": flatten, "resident": resident}
+
+    square = tile(128, 128, 4, 3, resident=2)
+    return {
+        "decode": [tile(16, 64, 4, 8), tile(16, 32, 2, 8, resident=2)],
+        "small": [tile(64, 128, 4, 6), square],
+        "large": [square, tile(128, 256, 8, 4)],
+    }
+
+
+def _grouped(m: int, n: int, warps: int, stages: int, group_m: int = 8) -> Tile:
+    return _tile(m, n, elements_in(_SWIZZLE_BYTES, "bfloat16"), warps, stages) | {
+        "group_m": group_m
+    }
+
+
+GROUPED: Candidates = {
+    "decode": [_grouped(16, 64, 4, 8), _grouped(64, 128, 4, 4)],
+    "small": [_grouped(64, 128, 4, 4), _grouped(128, 128, 4, 3)],
+    "large": [_grouped(128, 128, 4, 3), _grouped(128, 128, 4, 3, 4), _grouped(128, 256, 8, 4)],
+}
+
+
+def _block_scaled(m: int, warps: int, stages: int, group_m: int = 8) -> Tile:
+    """The blocks that share a scale set the tile's width, and the step along K."""
+    return {"block_m": m, "num_warps": warps, "num_stages": stages, "group_m": group_m}
+
+
+BLOCK_SCALED: Candidates = {
+    "decode": [_block_scaled(128, 4, 6), _block_scaled(32, 4, 6)],
+    "small": [_block_scaled(128, 4, 6), _block_scaled(128, 4, 3)],
+    "large": [_block_scaled(128, 4, 3), _block_scaled(128, 4, 3, 16), _block_scaled(256, 8, 4)],
+}
+
+
+def _microscaled(m: int, n: int, size: int, warps: int, stages: int = 3) -> Tile:
+    """`size` is the step along K, in bytes."""
+    return {
+        "block_m": m,
+        "block_n": n,
+        "block_bytes": size,
+        "num_warps": warps,
+        "num_stages": stages,
+    }
+
+
+MICROSCALED: Candidates = {
+    "decode": [_microscaled(16, 64, 128, 4), _microscaled(16, 32, 256, 4)],
+    "small": [
+        _microscaled(64, 64, 64, 4),
+        _microscaled(64, 128, 64, 4),
+        _microscaled(64, 64, 128, 4),
+    ],
+    "large": [
+        _microscaled(128, 128, 64, 4),
+        _microscaled(128, 128, 128, 4),
+        _microscaled(256, 128, 64, 8),
+    ],
+}

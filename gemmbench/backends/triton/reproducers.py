@@ -34,6 +34,14 @@ def int4() -> WriteReproducer:
     )
 
 
+def launching(module: str, **modes: object) -> WriteReproducer:
+    """For a file whose launcher is named after it, and takes `out` and `tile` as keywords."""
+    more = "".join(f", {name}={value!r}" for name, value in modes.items())
+    return lambda tile, build: _calling(
+        module, f"launch_{module}", f"a, b, *factors, out=out, tile={tile!r}{more}"
+    )
+
+
 def _calling(module: str, launcher: str, arguments: str) -> Reproducer:
     code = _CODE.format(module=module, launcher=launcher, arguments=arguments)
     files = {name: _without_gemmbench(name) for name in ("portable.py", f"{module}.py")}
