@@ -31,7 +31,10 @@ class Int8(Scaled):
     name = math = "int8"
     a = INT8
     free_operands = ()
-    controls = (Control("cublas-bfloat16", "bfloat16"),)
+    controls = (
+        Control("cublas-int8", name, kernel="torch-int8"),
+        Control("cublas-bfloat16", "bfloat16"),
+    )
 
     def __init__(self, *, scaling: str | None = None, zero_point: bool = False) -> None:
         self._scaling = scaling and one_of("int8's scaling", scaling, BLOCKS)

@@ -6,7 +6,14 @@ from gemmbench.stacks.machine import Gpu
 
 # Dense FLOP a cycle on one multiprocessor, from NVIDIA's architecture papers.
 _BY_MATH = {
-    80: {"float64": 128, "float32": 128, "tf32": 1024, "bfloat16": 2048, "float16": 2048},
+    80: {
+        "float64": 128,
+        "float32": 128,
+        "tf32": 1024,
+        "bfloat16": 2048,
+        "float16": 2048,
+        "int8": 4096,
+    },
     90: {
         "float64": 256,
         "float32": 256,
@@ -14,6 +21,7 @@ _BY_MATH = {
         "bfloat16": 4096,
         "float16": 4096,
         "fp8": 8192,
+        "int8": 8192,
     },
 }
 # The same in each architecture's fastest type, such as INT4 or FP4.

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import torch
 
-from gemmbench.formats.base.probes import Operands
 from gemmbench.judge.budget import Expected
 from gemmbench.judge.probes.completion import ignores_the_current_stream
 from gemmbench.judge.trials import Trial
@@ -45,7 +44,7 @@ def time_case(
     own = sampler_for(tested, trial, wrong=wrong)
     into.timer, into.launches, into.bytes_moved = own.label, own.launches, own.bytes_moved
     into.warnings += own.warnings
-    control = None if trial.tiled else _control_sampler(tested, trial, torch_varies)
+    control = None if trial.tiled else _control_sampler(tested, trial, torch_varies, into.warnings)
     if control:
         into.control = control.tested.spec.name
         is_users = control.tested.kernel.function is tested.kernel.control
@@ -97,7 +96,9 @@ def _plain_sampler(tested: KernelUnderTest, trial: Trial, like: int = 0) -> Samp
     return sampler
 
 
-def _control_sampler(tested: KernelUnderTest, trial: Trial, torch_varies: bool) -> Sampler | None:
+def _control_sampler(
+    tested: KernelUnderTest, trial: Trial, torch_varies: bool, warnings: list[str]
+) -> Sampler | None:
     def sampler(kernel: Kernel, same: Trial) -> Sampler:
         control = KernelUnderTest(kernel, tested.device)
         if tested.device != "cuda":
@@ -114,30 +115,38 @@ def _control_sampler(tested: KernelUnderTest, trial: Trial, torch_varies: bool) 
         except KernelRaised as raised:
             said = f"Its control raised {raised.__cause__!r:.300} {trial.note}."
             raise Undecided("reference", said) from raised.__cause__
-    output = torch.empty(trial.shape.m, trial.shape.n, device="meta")
     for kernel in controls_for(tested.spec, tested.device, torch_varies=torch_varies):
-        operands = _control_operands(tested, trial, kernel)
+        if kernel.spec.why_not(trial.shape, tested.device):
+            continue
         try:
-            return sampler(
-                kernel, Trial(trial.shape, operands, Expected(output, output), "its control")
-            )
+            return sampler(kernel, _control_trial(tested, trial, kernel))
         except Unsupported:
             continue
-        except KernelRaised as raised:  # ours, and not the kernel's
-            raise RuntimeError(f"the control {kernel.spec.name} failed") from raised.__cause__
+        except (KernelRaised, torch.cuda.OutOfMemoryError) as raised:  # no fault of the kernel's
+            tested.synchronise()  # which raises if that has left the GPU unusable
+            cause = raised.__cause__ or raised
+            warnings.append(
+                f"The control {kernel.spec.name} was left out: it raised {cause!r:.200}."
+            )
     return None
 
 
-def _control_operands(tested: KernelUnderTest, trial: Trial, control: Kernel) -> Operands:
-    """The same values: a GPU's speed depends on the bits that it multiplies."""
-    stored, (m, n, k) = control.operation.format, trial.shape
+def _control_trial(tested: KernelUnderTest, trial: Trial, control: Kernel) -> Trial:
+    """The same values and groups: a GPU's speed depends on the bits that it multiplies."""
+    operation, shape = control.operation, trial.shape
+    own, stored, (size_a, size_b, size) = tested.format, operation.format, operation.sizes(shape)
     if not tested.operation.uses_format:
         draws = tested.draws("control")
-        return stored.quantised(draws.normal(m, k), draws.normal(k, n))
-    a, b = trial.operands["a"], trial.operands["b"]
-    if (a.dtype, b.dtype) == (stored.a.dtype, stored.b.dtype):
-        return stored.exact(a.double(), b.double())
-    return stored.quantised(*tested.format.matrices(trial.operands))
+        operands = stored.quantised(draws.normal(*size_a), draws.normal(*size_b))
+    elif (own.a, own.b) == (stored.a, stored.b):
+        operands = stored.exact(own.a.read(trial.operands["a"]), own.b.read(trial.operands["b"]))
+    else:
+        operands = stored.quantised(*own.matrices(trial.operands))
+    operands = operation.around(operands, shape)
+    if "offsets" in operands:
+        operands["offsets"] = trial.operands["offsets"]
+    output = torch.empty(size, device="meta")
+    return Trial(shape, operands, Expected(output, output), "its control")
 
 
 def _alternate(samplers: list[Sampler], effort: int) -> Samples:

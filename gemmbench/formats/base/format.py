@@ -21,8 +21,7 @@ class Control(NamedTuple):
     name: str  # stored with each measurement
     dtype: str
     tf32: bool = False
-    scaled: bool = False  # by torch._scaled_mm, with a scale for each tensor
-    fast: bool = False  # its fast accumulation
+    kernel: str = ""  # the built-in kernel of torch's that runs it, if torch.mm cannot
 
 
 class Decoded(NamedTuple):

@@ -48,12 +48,15 @@ class Fp8(Scaled):
             self.blocks = BLOCKS[self._scaling]
         self.powers_of_two = scale_dtype == "e8m0"
         self.accumulator = Fp8Accumulator(fast=self._fast, run=run)
+        fast = "-fast" * self._fast
+        # With a scale for each tensor, since row scales take some releases of torch off cuBLAS.
         self.controls = (
-            Control(
-                f"cublas-fp8{'-fast' * self._fast}", "float8_e4m3fn", scaled=True, fast=self._fast
-            ),
+            Control(f"cublas-fp8{fast}", "float8_e4m3fn", kernel=f"torch-fp8-tensor{fast}"),
             Control("cublas-bfloat16", "bfloat16"),
         )
+        if self._scaling == "block":
+            blocks = Control("cublas-fp8-block", "float8_e4m3fn", kernel="torch-fp8-block")
+            self.controls = (blocks, *self.controls)
 
     @property
     def b(self) -> Number:

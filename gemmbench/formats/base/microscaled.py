@@ -25,10 +25,13 @@ E8M0_ADVICE = "A scale is 2^(byte − 127), for each 32 along K, and is not swiz
 class Microscaled(Scaled):
     depth: ClassVar[int] = MX_BLOCK
     scale, powers_of_two, scales_advice = E8M0, True, E8M0_ADVICE
-    controls = (Control("cublas-bfloat16", "bfloat16"),)
 
     def __init__(self) -> None:
         self.blocks, self.align = (Block(1, self.depth), Block(self.depth, 1)), (1, 1, self.depth)
+        self.controls = (
+            Control(f"torch-scaled-{self.name}", self.name, kernel=f"torch-{self.name}"),
+            Control("cublas-bfloat16", "bfloat16"),
+        )
 
     @property
     def precision(self) -> Precision:
