@@ -15,7 +15,7 @@ def add_commands(commands: Any) -> None:
         commands,
         "speed",
         _speed,
-        "time the tuned kernels beside cuBLAS",
+        "time the tuned kernels beside torch's",
         "-k",
         "--timeout",
         "--json",

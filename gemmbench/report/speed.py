@@ -13,11 +13,11 @@ _MEMORY_BOUND = 0.5
 
 
 def for_terminal(result: SpeedResult) -> str:
-    rows = [["kernel", "shape", "time", "rate", "of the limit", "speed vs cuBLAS", "target", ""]]
+    rows = [["kernel", "shape", "time", "rate", "of the limit", "speed", "target", "", "control"]]
     for standing in result.standings:
         m, met = standing.fastest, "met" if standing.met else "missed"
         speeds = f"{standing.speed:.3f}", f"{standing.goal.speed:.2f}"
-        rows.append([m.kernel, m.problem, *_rates(m, result), *speeds, met])
+        rows.append([m.kernel, m.problem, *_rates(m, result), *speeds, met, m.control])
     notes = terminal.skip_notes(result.measurements)
     wrong = [f"{m.kernel} at {m.problem}: {m.reason}" for m in result.measurements if m.wrong]
     table = terminal.table(rows, right=(2, 3, 4, 5, 6))

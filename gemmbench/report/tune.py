@@ -13,7 +13,7 @@ _FASTEST_SHOWN = 5
 def for_terminal(searches: Sequence[TileSearch]) -> str:
     lines = []
     for search in searches:
-        lines.append(f"{search.kernel}, {search.row}: speed against cuBLAS")
+        lines.append(f"{search.kernel}, {search.row}: speed against its control")
         for place, trial in enumerate(search.fastest_first):
             if place < _FASTEST_SHOWN or trial is search.current:
                 mark = "  (in the table)" if trial is search.current else ""

@@ -1,4 +1,4 @@
-"""`gemmbench speed`: the tuned kernels beside cuBLAS, and beside what the hardware allows."""
+"""`gemmbench speed`: the tuned kernels beside torch's, and beside what the hardware allows."""
 
 from gemmbench.model.measurement import Case
 from gemmbench.model.problem import parse_problems
@@ -14,6 +14,13 @@ _CUBE = parse_problems("4096x4096x4096")
 _CUBES = parse_problems("4096x4096x4096", "8192x8192x8192")
 _FP8_FORMS = ("fp8-tensor-fast", "fp8-row-fast", "fp8-tensor", "fp8-row")
 _CUTLASS_INT4 = ("cutlass-int4-reordered", "cutlass-int4")
+_EIGHT_CUBES = parse_problems("8x4096x4096x4096")
+_LAYER_FORMS = {
+    "int8": _CUBE,
+    "fp8-block": _CUBE,
+    "bias-gelu": _CUBE,
+    "grouped": _EIGHT_CUBES + parse_problems("8x4096x4096x4096-skewed"),
+}
 
 GOALS = (
     *(Goal((f"cutlass-{form}",), _CUBES, 0.97) for form in ("bf16", "fp16", "tf32", *_FP8_FORMS)),
@@ -27,6 +34,8 @@ GOALS = (
         2.0,
     ),
     Goal(_CUTLASS_INT4, _CUBE, 0.80),
+    *(Goal((f"triton-{form}",), problems, 0.80) for form, problems in _LAYER_FORMS.items()),
+    Goal(("triton-batched",), _EIGHT_CUBES, 0.80),
 )
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from gemmbench.backends import registry, tiles
 from gemmbench.model.measurement import Case, Measurement
-from gemmbench.model.problem import parse_problems
+from gemmbench.model.problem import Problem, parse_problems
+from gemmbench.model.spec import Spec
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.support.errors import UsageError
 from gemmbench.verdicts.tuning import TileSearch, TileTrial
@@ -21,7 +22,7 @@ def tune(request: Request) -> list[TileSearch]:
         gpu = find_gpu()
         assert gpu is not None
         specs = [spec for spec in runner.specs if spec.name in tiles.table() and not spec.shapes]
-        cases = [Case(spec, problem) for spec in specs for problem in request.problems or _PROBLEMS]
+        cases = [case for spec in specs for case in _cases(spec, request.problems)]
         tiled = [one for case in matching(cases, request.match) for one in _tiled(case, gpu.arch)]
         if not tiled:
             raise UsageError("None of those kernels has tiles to try at those shapes.")
@@ -36,6 +37,13 @@ def write_winners(searches: Sequence[TileSearch]) -> Path:
             table[search.kernel][search.row] = winner
     tiles.save(table)
     return tiles.TABLE_PATH
+
+
+def _cases(spec: Spec, given: Sequence[Problem]) -> list[Case]:
+    """Only those that it can run, since a tile that is skipped on any shape cannot win."""
+    usual = spec.default_problems("cuda") if spec.leading_axis else _PROBLEMS
+    problems = dict.fromkeys(map(spec.problem_for, given or usual))
+    return [Case(spec, problem) for problem in problems if not spec.why_not(problem.shape, "cuda")]
 
 
 def _tiled(case: Case, arch: int) -> Iterator[Case]:
