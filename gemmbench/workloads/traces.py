@@ -129,8 +129,9 @@ class _Tally:
 def _is_wrapper(call: Call) -> bool:
     """Whether a product inside this one is the one that ran.
 
-    Autocast and DTensor call the same operator again, and a quantised tensor turns mm or addmm
-    into another. But the products inside bmm, mv and the rest are just how torch computes those.
+    Autocast and DTensor call the same operator again, and a quantised tensor turns it into
+    another. But the products inside bmm, mv and the rest are just how torch computes those.
     """
     inner = {other.name for other in call.subtree() if other.inputs is not None and other != call}
-    return call.name in inner or bool(inner and call.operator in ("mm", "addmm"))
+    is_quantised = "scaled" not in call.name and any("scaled" in name for name in inner)
+    return call.name in inner or is_quantised or bool(inner and call.operator in ("mm", "addmm"))

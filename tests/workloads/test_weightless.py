@@ -57,6 +57,14 @@ def test_a_multimodal_model_runs_its_text_and_names_the_rest():
     assert left_out(workload)["scaled_dot_product_attention"] == ("fused attention", 2)
 
 
+def test_a_model_that_cannot_run_without_its_processor_gives_its_text_model():
+    small = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
+    parts = {"text_config": LLAMA, "vision_config": small, "qformer_config": small}
+    workload = run_model({"model_type": "instructblip", **parts})
+    assert calls(workload) == calls(run_model(LLAMA))
+    assert "all of instructblip but its text model" in left_out(workload)
+
+
 def test_an_encoder_takes_more_tokens_than_it_has_positions():
     bert = SIZES | {"model_type": "bert", "max_position_embeddings": 8}
     assert brief(run_model(bert, tokens=24))["addmm 24x48x32 bfloat16"] == 2

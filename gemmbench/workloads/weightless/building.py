@@ -1,7 +1,10 @@
 """Choosing a config's class in transformers, and inputs for it."""
 
 import inspect
+import json
 import math
+import tempfile
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -42,7 +45,9 @@ def read_config(config: dict[str, Any]) -> Any:
                 f"{name!r:.60}, and code from a model's repository is never run.{hint} "
                 f"Upgrade transformers, or record a real run with `gemmbench capture`."
             )
-    return known[kind].from_dict(config | {"return_dict": True})
+    with tempfile.TemporaryDirectory() as folder:  # only files have their infinities decoded
+        Path(folder, "config.json").write_text(json.dumps(config | {"return_dict": True}))
+        return known[kind].from_pretrained(folder)
 
 
 def _named_class(architectures: object) -> Any:
@@ -52,11 +57,10 @@ def _named_class(architectures: object) -> Any:
     return found if is_model and getattr(found, "config_class", None) else None
 
 
-def build(config: Any) -> Any:
+def build(config: Any, dtype: torch.dtype | None) -> Any:
     model_class = _named_class(config.architectures)
     if model_class is None or not isinstance(config, model_class.config_class):
         model_class = _class_for(config)
-    dtype = _dtype(config) or _dtype(getattr(config, "text_config", None))
     # Initialising weights that hold nothing would take most of the time.
     with mock.patch.object(transformers.PreTrainedModel, "init_weights"):
         model = model_class._from_config(config)
@@ -66,10 +70,10 @@ def build(config: Any) -> Any:
     return model.to("meta").eval()
 
 
-def _dtype(config: Any) -> torch.dtype | None:
-    given = vars(config) if config else {}
-    dtype = given.get("dtype") or given.get("torch_dtype")
-    return dtype if isinstance(dtype, torch.dtype) else None
+def stored_dtype(config: Any) -> torch.dtype | None:
+    parts = (vars(config), vars(config.get_text_config()))
+    given = (part.get(key) for part in parts for key in ("dtype", "torch_dtype"))
+    return next((dtype for dtype in given if isinstance(dtype, torch.dtype)), None)
 
 
 def _class_for(config: Any) -> Any:
@@ -101,7 +105,8 @@ def model_inputs(model: Any, tokens: int) -> dict[str, Any]:
     # A dual encoder, such as CLIP, runs only with both halves.
     needs_image = "return_loss" in takes or not inputs.keys() & {"input_ids"}
     if "pixel_values" in takes and (needs_image or takes["pixel_values"].default is not None):
-        inputs["pixel_values"] = _image(getattr(config, "vision_config", config))
+        count = len(ids) if "decoder_input_ids" in inputs else 1
+        inputs["pixel_values"] = _images(getattr(config, "vision_config", config), count)
     elif main == "input_values" and hasattr(config, "conv_stride"):  # as wav2vec2
         inputs[main] = torch.empty(1, (tokens + 1) * math.prod(config.conv_stride))
     elif main == "input_features" and hasattr(config, "max_source_positions"):  # as Whisper
@@ -128,9 +133,9 @@ def _token_ids(config: Any, tokens: int) -> torch.Tensor:
     return ids
 
 
-def _image(config: Any) -> torch.Tensor:
+def _images(config: Any, count: int) -> torch.Tensor:
     config = getattr(config, "encoder", config)
     size = getattr(config, "image_size", None) or _USUAL_IMAGE_SIZE
     frames = [config.num_frames] if hasattr(config, "num_frames") else []
     sides = size if isinstance(size, list | tuple) else (size, size)
-    return torch.empty(1, *frames, getattr(config, "num_channels", 3), *sides)
+    return torch.empty(count, *frames, getattr(config, "num_channels", 3), *sides)

@@ -1,5 +1,6 @@
 """The child process: runs a model, and answers in its working folder."""
 
+import functools
 import json
 import os
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from gemmbench.support.errors import UsageError
 from gemmbench.support.processes import die_with_parent
 from gemmbench.support.progress import plain
 from gemmbench.workloads.recording.tally import Tally
-from gemmbench.workloads.weightless.building import build, model_inputs, read_config
+from gemmbench.workloads.weightless.building import build, model_inputs, read_config, stored_dtype
 from gemmbench.workloads.weightless.placeholders import Placeholders
 from gemmbench.workloads.workload_file import write_workload
 
@@ -38,15 +39,8 @@ def run_model(
     device: str,
     quantised: bool = False,
 ) -> Workload:
-    tally = Tally()
     try:
-        model_config = read_config(config)
-        with Placeholders(Tally(), device):  # what a constructor multiplies is no part of a pass
-            model = build(model_config)
-        ran = _note_modules_that_run(model)
-        with Placeholders(tally, device), torch.set_grad_enabled(train):
-            for count in tokens:
-                _one_pass(model, model_inputs(model, count), train=train)
+        workload = _run_whole_or_text(read_config(config), tokens, train=train, device=device)
     except UsageError:
         raise
     except Exception as error:  # a model's code may raise anything at a config that it cannot take
@@ -56,12 +50,52 @@ def run_model(
             f"{config.get('model_type')!r:.60} model without its weights ({cause:.300}). "
             "Record a real run with `gemmbench capture`."
         ) from None
+    notes = list(workload.notes)
+    if any(product.group_sizes for product in workload.products):
+        notes.append("Tokens are spread evenly among the experts.")
+    if quantised:
+        notes.append("Its quantization_config is not applied: capture a real run for that.")
+    return replace(workload, notes=tuple(notes))
+
+
+def _run_whole_or_text(config: Any, tokens: Sequence[int], *, train: bool, device: str) -> Workload:
+    """Some multimodal models run only on their processor's output. Their text still can."""
+    run = functools.partial(
+        _run, dtype=stored_dtype(config), tokens=tokens, train=train, device=device
+    )
+    try:
+        return run(config)
+    except Exception as error:
+        text = config.get_text_config()
+        if type(text) is type(config):
+            raise
+        try:
+            workload = run(text)
+        except Exception:
+            raise error from None
+    rest = LeftOut(f"all of {config.model_type} but its text model", "needs other inputs", 1)
+    return replace(workload, left_out=(rest, *workload.left_out))
+
+
+def _run(
+    config: Any, *, dtype: torch.dtype | None, tokens: Sequence[int], train: bool, device: str
+) -> Workload:
+    with Placeholders(Tally(), device):  # what a constructor multiplies is no part of a pass
+        model = build(config, dtype)
+    tally, ran = Tally(), _note_modules_that_run(model)
+    with Placeholders(tally, device), torch.set_grad_enabled(train):
+        for count in tokens:
+            _one_pass(model, model_inputs(model, count), train=train)
     workload = tally.workload()
     if not workload.products:
         raise UsageError(f"{type(model).__name__} ran no matrix product that can be replayed.")
     idle = [LeftOut(name, "not run on this input", 1) for name in _idle_parts(model, ran)]
-    notes = _notes(model, workload, tokens, train=train, quantised=quantised)
-    return replace(workload, left_out=(*workload.left_out, *idle), source="model", notes=notes)
+    passes = "a forward and a backward pass" if train else "a forward pass"
+    note = (
+        f"{type(model).__name__} in {str(model.dtype).removeprefix('torch.')}, as transformers "
+        f"{transformers.__version__} runs it: {passes} for --tokens {','.join(map(str, tokens))}."
+    )
+    return Workload(workload.products, (*workload.left_out, *idle), "model", (note,))
 
 
 def _one_pass(model: Any, inputs: dict[str, Any], *, train: bool) -> None:
@@ -92,18 +126,3 @@ def _idle_parts(module: torch.nn.Module, ran: set[torch.nn.Module], prefix: str 
         elif any(isinstance(inner, torch.nn.Linear) for inner in list(child.modules())[1:]):
             idle.append(prefix + name)
     return idle
-
-
-def _notes(
-    model: Any, workload: Workload, tokens: Sequence[int], *, train: bool, quantised: bool
-) -> tuple[str, ...]:
-    passes = "a forward and a backward pass" if train else "a forward pass"
-    notes = [
-        f"{type(model).__name__} in {str(model.dtype).removeprefix('torch.')}, as transformers "
-        f"{transformers.__version__} runs it: {passes} for --tokens {','.join(map(str, tokens))}."
-    ]
-    if any(product.group_sizes for product in workload.products):
-        notes.append("Tokens are spread evenly among the experts.")
-    if quantised:
-        notes.append("Its quantization_config is not applied: capture a real run for that.")
-    return tuple(notes)

@@ -5,8 +5,10 @@ positions and routing, so tensors of integers and booleans are real, on the CPU.
 have come from the weights, it gets values that spread the tokens evenly.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -19,6 +21,7 @@ from gemmbench.workloads.recording.tally import Tally
 
 aten = torch.ops.aten
 _META = torch.device("meta")
+_AUTOCAST_INIT = torch.autocast.__init__
 _LARGEST_REAL = 2**16  # elements. Small tensors of floats stay real: constructors read some
 _LARGEST_GUESS = 2**26  # elements. More than any routing needs, and costly to fill
 # These take the sizes of their result from the values of their indices.
@@ -33,16 +36,18 @@ class Placeholders(TorchDispatchMode):
         self._tally, self._device = tally, device
         # torch works out most results' sizes in Python, slowly, and every layer asks the same.
         self._results: dict[object, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
-        self._attention = torch.nn.functional.scaled_dot_product_attention
+        self._patches = contextlib.ExitStack()
 
     def __enter__(self) -> "Placeholders":
-        # On meta tensors it would become products that no real device runs.
-        torch.nn.functional.scaled_dot_product_attention = self._fused_attention
+        patch = self._patches.enter_context
+        # On meta tensors, attention would become products that no real device runs.
+        patch(mock.patch("torch.nn.functional.scaled_dot_product_attention", self._fused_attention))
+        patch(mock.patch.object(torch.autocast, "__init__", _init_autocast))
         super().__enter__()
         return self
 
     def __exit__(self, *details: Any) -> None:
-        torch.nn.functional.scaled_dot_product_attention = self._attention
+        self._patches.close()
         super().__exit__(*details)
 
     @classmethod
@@ -94,6 +99,11 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
         return tuple(map(torch.empty_like, context.inputs))
+
+
+def _init_autocast(self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+    """Models turn autocast off for their tensors' device, and torch has none for meta."""
+    _AUTOCAST_INIT(self, "cpu" if device_type == "meta" else device_type, *args, **kwargs)
 
 
 def _tensors(values: Sequence[Any]) -> list[torch.Tensor]:
