@@ -30,7 +30,7 @@ class Int8(Scaled):
 
     name = math = "int8"
     a = INT8
-    free_operands = ()
+    free_operands, fixes_its_scales = (), True
     controls = (
         Control("cublas-int8", name, kernel="torch-int8"),
         Control("cublas-bfloat16", "bfloat16"),

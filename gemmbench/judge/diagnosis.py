@@ -98,10 +98,9 @@ def evidence(
         return tested.run(trial_of(operands)).double()
 
     def fits(value: Tensor, error: Tensor | float) -> bool:
-        budget = (
-            expected.budget + error + (value.abs() - expected.value.abs()).clamp(min=0) * 2 * unit
-        )
-        return Expected(value, budget).holds(mismatch.out)
+        # Another value rounds in its own way.
+        rounding = value.abs() * unit * (value != expected.value)
+        return Expected(value, expected.budget + error + rounding).holds(mismatch.out)
 
     def shows(product: Tensor) -> bool:
         epilogue = tested.operation.epilogue

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from gemmbench import formats, ops
+from gemmbench.formats.base.format import Format
 from gemmbench.model.measurement import Tile
 from gemmbench.model.problem import parse_problems
 from gemmbench.model.spec import Option, Spec
@@ -147,7 +148,7 @@ def kernel(
     taken = formats.keywords(dtype, options) | keywords_of(kind) | {"op"}
     if operation.opaque or options.get("reference") or options.get("inputs"):
         _require_one_definition(options)
-    idle = _idle({key: value for key, value in options.items() if key not in taken}, dtype)
+    idle = _idle({key: value for key, value in options.items() if key not in taken}, dtype, stored)
     # Without its name, an operation that declares nothing would share the plain product's inputs.
     named = {"op": kind.name} if kind is not ops.chosen(options | {"op": None}) else {}
     spec = Spec(
@@ -203,7 +204,7 @@ def _require_one_definition(options: Mapping[str, Any]) -> None:
         )
 
 
-def _idle(unused: Mapping[str, Any], dtype: str) -> dict[str, Option]:
+def _idle(unused: Mapping[str, Any], dtype: str, stored: Format) -> dict[str, Option]:
     """Refuses an option that neither format nor operation takes, unless it asks for nothing."""
     owners: dict[str, list[str]] = {}
     for kind in formats.kinds():
@@ -216,9 +217,11 @@ def _idle(unused: Mapping[str, Any], dtype: str) -> dict[str, Option]:
         if key not in owners:
             known = [*owners, *keywords_of(kernel), "weights", "op"]
             raise UsageError(f"@gemmbench.kernel takes no {key}=.{suggest(key, known)}")
-        if key == "scale_dtype" and value == "e8m0" and not dtype.startswith("mx"):
+        if key == "scale_dtype" and value == "e8m0":
             raise UsageError('scale_dtype="e8m0" is for the scales of FP8.')
-        if value and key not in _IDLE and (key, value) != ("precision", dtype):
+        # A kernel with scales would be judged on others than those that it asked for.
+        is_idle = key in _IDLE and (key == "zeros" or not stored.fixes_its_scales)
+        if value and not is_idle and (key, value) != ("precision", dtype):
             raise UsageError(f"{key}= is for {' or '.join(owners[key])}, and not for this kernel.")
     kept = {key: usual for key, usual in _IDLE.items() if usual is not None}
     return {key: unused[key] for key, usual in kept.items() if unused.get(key, usual) != usual}

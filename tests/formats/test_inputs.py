@@ -7,7 +7,8 @@ from gemmbench.backends import registry
 from gemmbench.formats.base.draws import Draws
 from gemmbench.model.problem import DISTRIBUTIONS, Problem, Shape
 from gemmbench.support.errors import UsageError
-from gemmbench.workloads.shape_files import LARGEST_FILE, read_shapes
+from gemmbench.workloads.shape_files import read_shapes
+from gemmbench.workloads.sources import LARGEST_FILE
 
 sizes = st.integers(1, 2**31 - 1)
 

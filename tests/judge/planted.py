@@ -25,6 +25,7 @@ memory = {}  # what kernels keep between calls, cleared before each is judged
 def planted(kind, says, dtype="float32", **declared):
     def add(function):
         kernel = gemmbench.kernel(dtype, **declared)(function)
+        assert function.__name__ not in PLANTED
         PLANTED[function.__name__] = Planted(kernel, kind, says)
         return kernel
 

@@ -57,19 +57,26 @@ def every_code(
     def pair(codes: "Tensor", selector: "Tensor") -> tuple["Tensor", "Tensor"]:
         return (codes, selector.t()) if operand == "a" else (selector, codes.t())
 
-    def guesses() -> Iterator[tuple[str, "Tensor"]]:
+    def misreading(seen: Evidence) -> str:
+        """One that gives this very output."""
         a, b = pair(codes, signed)
-        has_two = "a" not in stored.free_operands
         for words, misread in misreadings.items():
-            yield f"{words}{' in B' * has_two}", a @ misread(b.t()).t()
-            if has_two:
-                yield f"{words} in A", misread(a) @ b
-                yield words, misread(a) @ misread(b.t()).t()
+            in_b = seen.shows(a @ misread(b.t()).t())
+            if "a" in stored.free_operands:
+                sides = {"": in_b}
+            else:  # an order along K that is wrong in A looks the same as one that is wrong in B
+                in_a, in_both = (
+                    seen.shows(misread(a) @ b),
+                    seen.shows(misread(a) @ misread(b.t()).t()),
+                )
+                sides = {" in A or B": in_a and in_b, " in B": in_b, " in A": in_a, "": in_both}
+            if any(sides.values()):
+                return words + next(side for side, shows in sides.items() if shows)
+        return ""
 
     def explain(seen: Evidence) -> Fault | None:
         where = f"{seen.where} ({seen.example})"
-        flaw = next((words for words, product in guesses() if seen.shows(product)), None)
-        if flaw is None:
+        if not (flaw := misreading(seen)):
             due = codes[:, chosen] if operand == "a" else codes[:, chosen].t()
             spoilt = due.expand_as(seen.wrong)[seen.wrong]
             culprits = spoilt.unique()

@@ -55,6 +55,7 @@ class Format:
     strided_operands: tuple[str, ...] = ("a", "b")  # those that are probed in every layout
     align = (1, 1, 1)  # M, N and K must be multiples of these
     can_be_output = True
+    fixes_its_scales = False  # so that a declaration of their size or type is refused
     # The tensor core's mode, which sets the peak rate: a key of timing/peaks.py.
     math: str
     controls: tuple[Control, ...]  # on a GPU. The first that can run the shape is used

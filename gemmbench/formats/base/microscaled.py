@@ -24,6 +24,7 @@ E8M0_ADVICE = "A scale is 2^(byte − 127), for each 32 along K, and is not swiz
 
 class Microscaled(Scaled):
     depth: ClassVar[int] = MX_BLOCK
+    fixes_its_scales = True
     scale, powers_of_two, scales_advice = E8M0, True, E8M0_ADVICE
 
     def __init__(self) -> None:

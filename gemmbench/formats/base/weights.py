@@ -29,7 +29,7 @@ _ENOUGH_TO_SEE_BIAS = 1024
 class Weights(Format):
     """a, b, scales. A weight is what its code stands for, times its group's scale."""
 
-    keyword = "weights"
+    keyword, fixes_its_scales = "weights", True
     free_operands = strided_operands = ("a",)
     code: ClassVar[Number]
     title: ClassVar[str]  # of the codes, in a diagnosis

@@ -4,8 +4,8 @@ import math
 
 import torch
 
+from gemmbench.formats.base.large_sums import large_sums
 from gemmbench.formats.base.numbers import Integer
-from gemmbench.formats.base.probes import large_sums
 from gemmbench.judge.diagnosis import Mismatch, common_factor, passes, verify
 from gemmbench.judge.locating import locate
 from gemmbench.judge.rounding import last_place, rounding_of

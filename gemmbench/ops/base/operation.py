@@ -212,11 +212,11 @@ class Operation:
 
     def explain(self, seen: Evidence, operands: Operands, shape: Shape) -> Fault | None:
         """Of any wrong output, whatever the probe: the fault, if it lies in its own parts."""
-        from gemmbench.ops.base import epilogue_probes
+        from gemmbench.ops.base import epilogue_faults
 
         if not self.epilogue.declared:
             return None
-        return epilogue_probes.explain(self, seen, operands, shape)
+        return epilogue_faults.explain(self, seen, operands, shape)
 
     def probes(self, draws: "Draws", shape: Shape) -> Iterator[Probe]:
         """Of what `showing` leaves neutral."""
