@@ -74,7 +74,7 @@ class OverlayEnvironment(Environment):
         asv_files.set_aside_if_damaged(asv_files.result_path(project.results, self.place))
 
     def run(self, args: list[str], **options: Any) -> Any:
-        specs = {suite.kernels_file: suite.specs for suite in self.session.project.suites}
+        specs = {suite.kernels_file: suite.listed for suite in self.session.project.suites}
         handed = Handover(specs, self.measurements).write(Path(self._scratch.name, "handover"))
         variables = {**(options.pop("env", None) or os.environ), **handed}
         if args[1:2] in (["discover"], ["check"]):

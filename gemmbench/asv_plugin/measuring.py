@@ -54,7 +54,7 @@ def run_point(
     # asv decides whether anything is saved, so --dry-run leaves no trace in the store either.
     if measurements or len(ours) < len(benchmarks):
         results.save = save_and_store
-    for note in skip_notes(measurements):
+    for note in [*project.workload_notes([place.point.line]), *skip_notes(measurements)]:
         log.info(note)
     for kernel, why in {
         m.kernel: m.reason for m in measurements if m.wrong and not m.as_intended

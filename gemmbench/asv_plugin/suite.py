@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gemmbench.model.product import Workload
 from gemmbench.support.errors import UsageError
+from gemmbench.workloads.reading import names_a_model, read_workload
 from gemmbench.workloads.shape_files import ShapeList
 from gemmbench.workloads.sources import DEFAULT_TOKENS, suggest_file
 
@@ -13,10 +15,11 @@ _Shapes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 
 class Suite:
-    """The built-in kernels, or a file's, on shapes for each device.
+    """The built-in kernels, or a file's, on shapes for each device or on a workload.
 
     In a module of asv's benchmark folder: `globals().update(Suite().benchmarks())`. Shapes are
-    whatever --shapes takes. Relative paths start from the folder that holds asv.conf.json.
+    whatever --shapes takes, and a workload whatever --workload takes. Relative paths start from
+    the folder that holds asv.conf.json.
     """
 
     def __init__(
@@ -27,6 +30,8 @@ class Suite:
         cpu_shapes: _Shapes = None,
         tokens: int | Sequence[int] = (),
         tensor_parallel: int = 1,
+        workload: _Shapes = None,
+        train: bool = False,
     ) -> None:
         folder = _suite_folder(sys._getframe(1).f_globals.get("__file__"))
         self._kernels_file = (folder / kernels).resolve() if kernels else None
@@ -45,6 +50,11 @@ class Suite:
             for device, shapes in {"cuda": gpu_shapes, "cpu": cpu_shapes}.items()
             if shapes
         }
+        if train and not workload:
+            raise UsageError("A Suite's train is for a model, given as its workload.")
+        if workload and tensor_parallel != 1 and not self._problems:
+            raise UsageError("A Suite's tensor_parallel is for a model among its shapes.")
+        self._workloads = _read(_texts(workload), counts, train, folder) if workload else {}
 
     def benchmarks(self) -> dict[str, type]:
         """One asv benchmark class for each kernel, the same on every machine."""
@@ -52,10 +62,22 @@ class Suite:
         from gemmbench.asv_plugin.benchmarks import benchmark_classes
         from gemmbench.asv_plugin.handover import Handover
         from gemmbench.workflows.suites import declare
+        from gemmbench.workflows.workload_cases import GivenWorkload
 
         handed = Handover.read()
-        suite = declare(self._kernels_file, self._problems, handed.specs_of)
+        workloads = {device: GivenWorkload(read) for device, read in self._workloads.items()}
+        suite = declare(self._kernels_file, self._problems, workloads, handed.specs_of)
         return benchmark_classes(suite, handed.measurements)
+
+
+def _read(items: list[str], tokens: list[int], train: bool, folder: Path) -> dict[str, Workload]:
+    """For each device. Only a model's products differ between them, and a trace is slow to read."""
+    if not names_a_model(items, folder):
+        return dict.fromkeys(DEFAULT_TOKENS, read_workload(items, train=train, folder=folder))
+    return {
+        device: read_workload(items, device=device, tokens=tokens, train=train, folder=folder)
+        for device in DEFAULT_TOKENS
+    }
 
 
 def _suite_folder(module: str | None) -> Path:

@@ -143,11 +143,11 @@ def _compare(arguments: argparse.Namespace, request: "Request") -> int:
         threshold=arguments.threshold,
         on_start=lambda *started: print(report.opening(*started), end="\n\n", flush=True),
     )
-    print(report.for_terminal(result, request.counts))
+    print(report.for_terminal(result))
     if request.json:
-        write_json(request.json, report.as_json(result, request.counts))
+        write_json(request.json, report.as_json(result))
     if arguments.markdown:
-        write_output(arguments.markdown, report.as_markdown(result, request.counts))
+        write_output(arguments.markdown, report.as_markdown(result))
     return EXIT_CODES[result.verdict[0]]
 
 

@@ -52,6 +52,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "MxNxK|FILE|MODEL",
         "help": "shapes, a list or CSV of them, a model's config.json or name, or a profiler trace",
     },
+    "--workload": {
+        "action": "append",
+        "metavar": "FILE|MODEL",
+        "help": "replay the products of a capture, a profiler trace, or a model's config or name",
+    },
+    "--train": {"action": "store_true", "help": "add the backward products of --workload's model"},
     "--tokens": {
         "action": "extend",
         "type": _token_counts,
@@ -95,7 +101,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
 }
 SHAPES = ("--shapes", "--tokens", "--tensor-parallel")
-MEASURING = ("-k", "--kernels", *SHAPES, "--device", "--timeout", "--quick", "--json")
+WORKLOAD = ("--workload", "--train")
+MEASURING = ("-k", "--kernels", *SHAPES, *WORKLOAD, "--device", "--timeout", "--quick", "--json")
 
 
 def add_command(

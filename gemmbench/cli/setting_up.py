@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import EXIT_CODES, RANGE, SHAPES, add_command
+from gemmbench.cli.options import EXIT_CODES, RANGE, SHAPES, WORKLOAD, add_command
 from gemmbench.support.progress import say
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def add_commands(commands: Any) -> None:
         "-k",
         "--kernels",
         *SHAPES,
+        *WORKLOAD,
         "--device",
     )
 

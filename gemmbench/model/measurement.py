@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gemmbench.model.problem import Problem, Shape
+from gemmbench.model.replay import ReplaySpec
 from gemmbench.model.spec import Spec
 from gemmbench.model.statistics import Estimate, median_estimate, ratio_estimate
 
@@ -20,10 +21,56 @@ UNTIMED_FAULTS = (
 _M = TypeVar("_M", bound="Measurement")
 
 
+def letters_of(a_layout: str, b_layout: str) -> str:
+    """As BLAS has them for row-major matrices: t for one that is stored transposed, or else n."""
+    return "".join("t" if layout == "column" else "n" for layout in (a_layout, b_layout))
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a case's shape does not say of its operands."""
+
+    dtype: str = ""
+    a_layout: str = ""
+    b_layout: str = ""
+    bias: bool = False
+    batch: int = 1
+    groups: int = 1
+
+
 class Case(NamedTuple):
     spec: Spec
     problem: Problem
     tile: Tile | None = None  # in place of the table's, when tuning
+    calls: int = 0  # how often a workload, a model or a trace makes it
+    workload: tuple[str, ...] = ()  # the command line's words for the workload that it replays
+
+    def why_not(self, device: str) -> str | None:
+        """The reason to skip it, if that is known before it runs."""
+        declared = self.spec.a_layout, self.spec.b_layout
+        if self.spec.contiguous and self.problem.layouts and self.layouts != declared:
+            return "takes only its own layouts"
+        return self.spec.why_not(self.problem.shape, device)
+
+    @property
+    def layouts(self) -> tuple[str, str]:
+        """Of A and B."""
+        if isinstance(self.spec, ReplaySpec):
+            return self.spec.product.a.layout, self.spec.product.b.layout
+        letters = self.problem.layouts or letters_of(self.spec.a_layout, self.spec.b_layout)
+        a, b = ("column" if letter == "t" else "row" for letter in letters)
+        return a, b
+
+    @property
+    def form(self) -> "Form":
+        spec, count = self.spec, self.problem.shape.count or 1
+        if isinstance(spec, ReplaySpec):
+            product = spec.product
+            bias, grouped = product.bias is not None, product.is_grouped
+        else:
+            bias, grouped = bool(dict(spec.options).get("bias")), spec.leading_axis == "groups"
+        batch, groups = (1, count) if grouped else (count, 1)
+        return Form(spec.dtype, *self.layouts, bias, batch, groups)
 
     @property
     def name(self) -> str:
@@ -77,9 +124,13 @@ class Measurement(Outcome):
     fingerprint: str = ""
     problem: str = ""
     claim: str = ""
+    form: Form = Form()
+    calls: int = 0
+    workload: tuple[str, ...] = ()
     accumulator_bits: int = 23  # of its fraction: float32's, or 52 for float64
     # True where a tensor core adds. None in files of the first release, which did not record it.
     accumulator_truncates: bool | None = None
+    narrowing: float = 0.0  # the relative error that narrow sums may add, where they are allowed
     expected_wrong: bool = False
     # Which probes its kernel was held to. The first release stored points without them.
     probes: Literal["none", "quick", "all"] = "none"
@@ -113,6 +164,9 @@ class Measurement(Outcome):
             fingerprint=case.spec.fingerprint,
             problem=str(case.problem),
             claim=case.spec.claim,
+            form=case.form,
+            calls=case.calls,
+            workload=case.workload,
             expected_wrong=str(case.problem) in case.spec.expected_wrong,
         )
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
+from gemmbench.model.replay import Coverage
 
 
 class NewSuite(NamedTuple):
@@ -16,14 +17,13 @@ class NewSuite(NamedTuple):
 
 class ListedCase(NamedTuple):
     case: Case
-    calls: int | None  # by a model or a trace
     why_skipped: str | None
 
 
 class CaseList(NamedTuple):
     device: str
     cases: list[ListedCase]
-    has_calls: bool  # the shapes came from a model or a trace
+    coverage: Coverage
 
 
 class Preparation(NamedTuple):

@@ -4,9 +4,11 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from gemmbench.model.measurement import ConfigOutcome, Measurement
-from gemmbench.report import terminal, words
+from gemmbench.model.replay import Coverage
+from gemmbench.report import coverage, terminal, words
 from gemmbench.support.progress import plain
 from gemmbench.verdicts.check import Verdict, verdict_of
+from gemmbench.verdicts.totals import Total, total_of, totals_by_kernel
 
 
 class CheckResult(NamedTuple):
@@ -14,6 +16,12 @@ class CheckResult(NamedTuple):
     warnings: list[str]
     measurements: list[Measurement]
     configs: dict[str, list[ConfigOutcome]]  # by kernel, with --all-configs
+    coverage: Coverage = Coverage()
+
+    @property
+    def total(self) -> Total | None:
+        """Only replays have one: several kernels may each run the same product."""
+        return total_of(self.measurements) if self.coverage.replayed else None
 
     @property
     def verdict(self) -> Verdict:
@@ -37,8 +45,19 @@ def for_terminal(result: CheckResult) -> str:
     configs = [_configs_table(kernel, own) for kernel, own in result.configs.items() if own]
     if alone := [kernel for kernel, own in result.configs.items() if not own]:
         configs.append(plain(f"No other configuration was found for {terminal.names(alone)}."))
-    parts = [words.stack_text(result.stack), table, *configs, f"{result.verdict}: {summary}"]
-    return "\n\n".join(parts)
+    said = [*_totals(result), *coverage.sentences(result.coverage, result.measurements)]
+    totals = plain("\n".join(map(terminal.paragraph, said)))
+    verdict = f"{result.verdict}: {summary or 'there is no case to run'}"
+    parts = [words.stack_text(result.stack), table, *configs, totals, verdict]
+    return "\n\n".join(filter(None, parts))
+
+
+def _totals(result: CheckResult) -> list[str]:
+    totals = {"": result.total} if result.total else totals_by_kernel(result.measurements)
+    return [
+        coverage.total_sentence(result.coverage, words.seconds_text(seconds), timed, kernel)
+        for kernel, (seconds, timed) in totals.items()
+    ]
 
 
 def _configs_table(kernel: str, configs: list[ConfigOutcome]) -> str:
@@ -51,7 +70,17 @@ def as_json(result: CheckResult) -> dict[str, Any]:
         "schema": 1,
         "verdict": result.verdict,
         "stack": result.stack,
-        "warnings": result.warnings + terminal.kernel_warnings(result.measurements),
+        "warnings": [
+            *result.warnings,
+            *result.coverage.notes,
+            *terminal.kernel_warnings(result.measurements),
+        ],
+        "total": result.total and result.total._asdict(),
+        "totals": [
+            {"kernel": kernel} | total._asdict()
+            for kernel, total in totals_by_kernel(result.measurements).items()
+        ],
+        "left_out": coverage.left_out_json(result.coverage),
         "results": list(map(result_row, result.measurements)),
         "configs": [
             {
@@ -72,10 +101,7 @@ def not_started_json(reason: str) -> dict[str, Any]:
 
 
 def result_row(m: Measurement) -> dict[str, Any]:
-    return {
-        "kernel": m.kernel,
-        "shape": list(m.shape),
-        "problem": m.problem,
+    return coverage.case_json(m) | {
         "status": m.status,
         "reason": m.reason,
         "fault": m.fault,

@@ -1,24 +1,27 @@
 """A comparison for the terminal, for a pull request, and as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gemmbench.model.measurement import Case, Observed
-from gemmbench.model.problem import Problem
-from gemmbench.report import markdown, terminal, words
+from gemmbench.model.replay import Coverage
+from gemmbench.report import coverage, markdown, terminal, words
 from gemmbench.stacks.differences import Differences, Loaded
 from gemmbench.support.progress import plain
 from gemmbench.verdicts.accuracy import error_grew
-from gemmbench.verdicts.compare import Row, Verdict, totals_of, verdict_of
+from gemmbench.verdicts.compare import Row, Verdict, verdict_of
+from gemmbench.verdicts.totals import TotalChange, change_of, changes_by_kernel
 
-Counts = Mapping[Problem, int]
 _HEADER = ("kernel", "problem", "accuracy", "error", "speed", "time", "new/old", "interval")
+_MODEL_HEADER = ("calls", "moves the total")
 _SIDE_KEYS = (
-    *("status", "reason", "fault", "bits", "rounding", "timer", "launches", "log"),
+    *("status", "reason", "fault", "claim", "bits", "rounding", "timer", "launches", "log"),
     *("probes", "by_probe", "not_probed", "warnings"),
 )
 _QUIET_ROWS = 40  # beyond this many rows, those in which nothing changed are only counted
+_LARGEST_MOVERS = 10  # of a model's total, which are shown even then
+_QUIET_NOTES = 3  # for one kernel, whose every shape may launch something new
 _COMMENT_ROWS, _COMMENT_SENTENCES = 60, 25  # GitHub refuses a comment over 65,536 characters
 _SENTENCE_CHARACTERS = 700
 _NOTHING_DIFFERS = "Nothing differs between the two stacks."
@@ -31,6 +34,12 @@ class Comparison:
     differences: Differences
     rows: list[Row]  # worst first
     cases: dict[tuple[str, str], Case]
+    coverage: Coverage = Coverage()  # noqa: RUF009  (a tuple)
+
+    @property
+    def total(self) -> TotalChange | None:
+        """Only replays have one: several kernels may each run the same product."""
+        return change_of(self.rows) if self.coverage.replayed else None
 
     @property
     def verdict(self) -> tuple[Verdict, str]:
@@ -56,19 +65,19 @@ def opening(old: Loaded, new: Loaded, found: Differences) -> str:
     return plain("\n".join(parts))
 
 
-def for_terminal(result: Comparison | NotCompared, counts: Counts) -> str:
+def for_terminal(result: Comparison | NotCompared) -> str:
     if isinstance(result, NotCompared):
         return plain(": ".join(result.verdict))
     shown = _shown(result.rows)
-    parts = [terminal.table([_HEADER, *map(_cells, shown)])] if shown else []
-    for lines in (_asides(result.rows, shown), _totals(result.rows, counts)):
+    parts = [terminal.table(_table(shown))] if shown else []
+    for lines in (_asides(result.rows, shown), _totals(result)):
         parts += ["\n".join(map(terminal.paragraph, lines))] if lines else []
     if found := sentences(result.rows):
         parts.append("\n".join(terminal.paragraph(sentence, "- ") for sentence in found))
     return plain("\n\n".join([*parts, ": ".join(result.verdict)]))
 
 
-def as_markdown(result: Comparison | NotCompared, counts: Counts) -> str:
+def as_markdown(result: Comparison | NotCompared) -> str:
     verdict, reason = result.verdict
     if isinstance(result, NotCompared):
         return f"## gemmbench: {verdict}\n\n{markdown.escape(reason)}\n"
@@ -77,7 +86,7 @@ def as_markdown(result: Comparison | NotCompared, counts: Counts) -> str:
     shown, found = _shown(result.rows)[:_COMMENT_ROWS], sentences(result.rows)
     if (rest := len(found) - _COMMENT_SENTENCES) > 0:
         found = [*found[:_COMMENT_SENTENCES], f"And {rest} more, which --json lists."]
-    table = markdown.table([_HEADER, *map(_cells, shown)]) if shown else ""
+    table = markdown.table(_table(shown)) if shown else ""
     parts = [
         f"## gemmbench: {verdict}",
         f"{markdown.code(old.name)} to {markdown.code(new.name)} "
@@ -85,14 +94,14 @@ def as_markdown(result: Comparison | NotCompared, counts: Counts) -> str:
         markdown.table([["differs", "old", "new"], *listed]) if listed else _NOTHING_DIFFERS,
         *(f"**Warning:** {markdown.escape(warning)}" for warning in result.differences.warnings),
         "\n".join(f"- {markdown.escape(sentence[:_SENTENCE_CHARACTERS])}" for sentence in found),
-        *map(markdown.escape, _totals(result.rows, counts)[:_COMMENT_SENTENCES]),
+        *map(markdown.escape, _totals(result)[:_COMMENT_SENTENCES]),
         table and f"<details><summary>Cases</summary>\n\n{table}\n\n</details>",
         *map(markdown.escape, _asides(result.rows, shown)[:_COMMENT_SENTENCES]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def as_json(result: Comparison | NotCompared, counts: Counts) -> dict[str, Any]:
+def as_json(result: Comparison | NotCompared) -> dict[str, Any]:
     verdict, reason = result.verdict
     if isinstance(result, NotCompared):
         return {"schema": 1, "verdict": verdict, "reason": reason, "results": []}
@@ -103,8 +112,17 @@ def as_json(result: Comparison | NotCompared, counts: Counts) -> dict[str, Any]:
         "old": {"name": result.old.name, "stack": result.old.record},
         "new": {"name": result.new.name, "stack": result.new.record},
         "differences": {name: list(pair) for name, pair in result.differences.listed.items()},
-        "warnings": result.differences.warnings + _kernel_warnings(result.rows),
-        "totals": [total._asdict() for total in totals_of(result.rows, counts)],
+        "warnings": [
+            *result.differences.warnings,
+            *result.coverage.notes,
+            *_kernel_warnings(result.rows),
+        ],
+        "total": result.total and result.total._asdict(),
+        "totals": [
+            {"kernel": kernel} | change._asdict()
+            for kernel, change in changes_by_kernel(result.rows).items()
+        ],
+        "left_out": coverage.left_out_json(result.coverage),
         "results": list(map(row_json, result.rows)),
     }
 
@@ -118,10 +136,8 @@ def row_json(row: Row) -> dict[str, Any]:
         }
 
     ratio, (old, new) = row.speed.ratio, row.seconds or (None, None)
-    return {
-        "kernel": row.new.kernel,
-        "shape": list(row.new.shape),
-        "problem": row.new.problem,
+    return coverage.case_json(row.new) | {
+        "id": row.id,
         "speed": row.speed.change,
         "accuracy": row.accuracy.change,
         "reason": row.why_undecided or row.accuracy.reason or row.speed.reason,
@@ -148,13 +164,14 @@ def sentences(rows: Sequence[Row]) -> list[str]:
     for row in (row for row in rows if row.counts and not _eventful(row)):
         for note in row.notes:
             quiet.setdefault(row.new.kernel, {})[note] = None
-    return found + [
-        f"{kernel}, no regression: {'; '.join(notes)}." for kernel, notes in quiet.items()
-    ]
+    for kernel, notes in quiet.items():
+        rest = f"; and {len(notes) - _QUIET_NOTES} more" * (len(notes) > _QUIET_NOTES)
+        found.append(f"{kernel}, no regression: {'; '.join(list(notes)[:_QUIET_NOTES])}{rest}.")
+    return found
 
 
 def sentence(row: Row, others: int = 0) -> str:
-    where = f"at {row.new.problem}" + (f" and {others} more" if others else "")
+    where = f"at {words.case_text(row.new.problem)}" + (f" and {others} more" if others else "")
     errors = "relative error " + " to ".join(words.error_text(m.error) for m in (row.old, row.new))
     states, details, probed = [], [row.accuracy.reason], ""
     worse = row.accuracy.change == "worse"
@@ -195,7 +212,20 @@ def _eventful(row: Row) -> bool:
 
 def _shown(rows: Sequence[Row]) -> list[Row]:
     ran = [row for row in rows if row.counts]
-    return ran if len(ran) <= _QUIET_ROWS else list(filter(_eventful, ran))
+    if len(ran) <= _QUIET_ROWS:
+        return ran
+    return [r for at, r in enumerate(ran) if _eventful(r) or (r.moved and at < _LARGEST_MOVERS)]
+
+
+def _table(rows: Sequence[Row]) -> list[Sequence[str]]:
+    if not any(row.new.calls for row in rows):
+        return [_HEADER, *map(_cells, rows)]
+    cells = ([*_cells(row), f"{row.new.calls:,}", _signed(row.moved)] for row in rows)
+    return [(*_HEADER, *_MODEL_HEADER), *cells]
+
+
+def _signed(seconds: float) -> str:
+    return f"{'+' if seconds > 0 else '-'}{words.seconds_text(abs(seconds))}" if seconds else ""
 
 
 def _cells(row: Row) -> list[str]:
@@ -209,7 +239,7 @@ def _cells(row: Row) -> list[str]:
     accuracy, speed = (c.upper() if c in ("worse", "wrong") else c for c in changes)
     return [
         row.new.kernel,
-        row.new.problem,
+        words.case_text(row.new.problem),
         accuracy,
         " → ".join(dict.fromkeys(errors)),
         speed,
@@ -245,10 +275,10 @@ def _kernel_warnings(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _totals(rows: Sequence[Row], counts: Counts) -> list[str]:
-    return [
-        f"Total GEMM time with {kernel}: {words.seconds_text(old)} to {words.seconds_text(new)} "
-        f"({new / old - 1:+.1%})"
-        + (f", over only {timed} of {len(counts)} shapes." if timed < len(counts) else ".")
-        for kernel, old, new, timed in totals_of(rows, counts)
-    ]
+def _totals(result: Comparison) -> list[str]:
+    said = []
+    changes = {"": result.total} if result.total else changes_by_kernel(result.rows)
+    for kernel, (old, new, timed) in changes.items():
+        figures = f"{words.seconds_text(old)} to {words.seconds_text(new)} ({new / old - 1:+.1%})"
+        said.append(coverage.total_sentence(result.coverage, figures, timed, kernel))
+    return said + coverage.sentences(result.coverage, [row.new for row in result.rows])

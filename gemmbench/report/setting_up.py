@@ -4,7 +4,7 @@ import os
 import shlex
 
 from gemmbench.model.setting_up import CaseList, NewSuite, Preparation
-from gemmbench.report import terminal
+from gemmbench.report import coverage, terminal, words
 from gemmbench.support.progress import plain
 
 
@@ -29,13 +29,26 @@ def new_suite_text(suite: NewSuite) -> str:
 
 
 def case_table(listing: CaseList) -> str:
-    rows = [["case", "claims", "calls", f"on {listing.device}"]]
-    for case, calls, reason in listing.cases:
-        runs = f"skipped: {reason}" if reason else "runs"
-        rows.append([case.name, case.spec.claim, str(calls or ""), runs])
-    if not listing.has_calls:
-        rows = [[name, claim, runs] for name, claim, _, runs in rows]
-    return plain(terminal.table(rows))
+    rows = [["case", "dtype", "A", "B", "bias", "batch", "claims", "calls", f"on {listing.device}"]]
+    for case, reason in listing.cases:
+        form = case.form
+        rows.append(
+            [
+                words.case_text(case.name),
+                form.dtype,
+                form.a_layout,
+                form.b_layout,
+                "yes" if form.bias else "no",
+                f"{form.groups} groups" if form.groups > 1 else str(form.batch),
+                case.spec.claim,
+                str(case.calls or ""),
+                f"skipped: {reason}" if reason else "runs",
+            ]
+        )
+    if not listing.coverage.products:
+        rows = [[*first, runs] for *first, _, runs in rows]
+    said = map(terminal.paragraph, coverage.sentences(listing.coverage))
+    return plain("\n".join([terminal.table(rows), *said]))
 
 
 def preparation_text(done: Preparation) -> str:

@@ -57,7 +57,11 @@ def check_report(measurements: Sequence[Measurement]) -> str:
         "TFLOP/s",
         "vs control",
     ]
-    parts = [table([header, *map(_check_row, ran)], right=(5, 6, 7, 8))] if ran else []
+    rows = [header, *map(_check_row, ran)]
+    if any(m.calls for m in ran):
+        calls = ["calls", *(f"{m.calls:,}" if m.calls else "" for m in ran)]
+        rows = [[*row, count] for row, count in zip(rows, calls, strict=True)]
+    parts = [table(rows, right=(5, 6, 7, 8, 9))] if ran else []
     reasons: dict[tuple[str, str], str] = {}
     for m in ran:
         if m.wrong:
@@ -96,7 +100,7 @@ def _check_row(m: Measurement) -> list[str]:
     status = "expected" if m.wrong and m.as_intended else m.status
     return [
         m.kernel,
-        m.problem,
+        words.case_text(m.problem),
         status,
         m.claim,
         "" if m.bits is None else f"{m.bits} {m.rounding}".strip(),

@@ -10,6 +10,7 @@ from gemmbench.support.progress import plain
 from gemmbench.verdicts.bit_changes import bit_changes_of
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
+from gemmbench.verdicts.totals import Total
 
 
 class TrackResult(NamedTuple):
@@ -18,6 +19,7 @@ class TrackResult(NamedTuple):
     not_measured: dict[Point, str]
     curves: list[tuple[Curve, list[Change]]]  # over the range, of the cases that were chosen
     history: History  # all that the results folder now holds
+    totals: dict[Point, Total]  # of a workload
 
 
 def for_terminal(result: TrackResult) -> str:
@@ -25,6 +27,11 @@ def for_terminal(result: TrackResult) -> str:
     for curve, changes in result.curves:
         shown = [point for point in result.points if point.line == curve.line]
         lines.append(terminal.history_report(curve, changes, shown) + "\n")
+    lines += [
+        f"Total GEMM time at {point}: {words.seconds_text(seconds)}, over "
+        f"{words.count(timed, 'product')}."
+        for point, (seconds, timed) in result.totals.items()
+    ]
     lines += [f"Not measured: {point}: {reason}" for point, reason in result.not_measured.items()]
     if not result.measured:
         lines.append("Nothing could be measured.")
@@ -39,6 +46,7 @@ def as_json(result: TrackResult) -> dict[str, Any]:
         "measured": list(map(str, result.measured)),
         "not_measured": {str(point): reason for point, reason in result.not_measured.items()},
         "changes": [_row(change) for _, changes in result.curves for change in changes],
+        "totals": [{"point": str(point)} | t._asdict() for point, t in result.totals.items()],
         "lightly_judged": [_case(point, m) for point, m in cases if m.lightly_judged],
         "undecided": [_case(point, m) for point, m in cases if m.undecided],
         "bits_changed": [

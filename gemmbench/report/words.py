@@ -1,5 +1,6 @@
 """Figures and sentences that the terminal and the site share."""
 
+import re
 import statistics
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 from gemmbench.verdicts.speed_steps import is_mostly_the_controls
 
+_GROUPS_SHOWN = 3
 NO_PEER = "† Its control computes something else, so the ratio tracks it and is no speed-up."
 
 
@@ -19,6 +21,16 @@ def seconds_text(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds / 1e-6:.1f} µs"
+
+
+def case_text(name: str) -> str:
+    """A case or a problem for a table, where a list of 128 groups' rows would not fit."""
+
+    def shortened(groups: re.Match[str]) -> str:
+        rows = groups[1].split("+")
+        return f"x({'+'.join(rows[:_GROUPS_SHOWN])}+…={sum(map(int, rows))})x"
+
+    return re.sub(rf"x\(((?:[0-9]+\+){{{_GROUPS_SHOWN + 2},}}[0-9]+)\)x", shortened, name)
 
 
 def error_text(error: float | None) -> str:
@@ -62,7 +74,7 @@ def sentence(change: Change) -> str:
 def sentence_parts(change: Change) -> Parts:
     step, others = change.largest, len(change.steps) - 1
     before, after = change.values(step)
-    where = f"at {step.after.problem}" + (f" and {others} more" if others else "")
+    where = f"at {case_text(step.after.problem)}" + (f" and {others} more" if others else "")
     since = f" than {change.before}" if change.before else ""
     fix = _outcome(change)
     if change.of_speed:

@@ -36,7 +36,7 @@ def error_grew(good: Measurement, bad: Measurement) -> bool:
     if _may_truncate(good, bad):
         roundings = max(roundings, k / _PRODUCTS_PER_TRUNCATION)
     reordering = roundings * 2.0 ** -(bad.accumulator_bits + 1)
-    return bad.error > chance * math.hypot(growth * good.error, reordering)
+    return bad.error > chance * math.hypot(growth * good.error, reordering, bad.narrowing)
 
 
 def _may_truncate(good: Measurement, bad: Measurement) -> bool:

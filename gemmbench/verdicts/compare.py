@@ -1,13 +1,13 @@
 """The verdict of `gemmbench compare`."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gemmbench.model.measurement import Observed
-from gemmbench.model.problem import Problem
 from gemmbench.verdicts.accuracy import Accuracy, accuracy_of
+from gemmbench.verdicts.changes import short_id
 from gemmbench.verdicts.speed import Run, Speed, SpeedThreshold, speed_of
 
 Verdict = Literal["safe", "regressed", "inconclusive"]
@@ -26,6 +26,11 @@ class Row:
     speed: Speed
     runs: Sequence[Run]
     untouched: bool  # it never used what differs between the stacks
+
+    @property
+    def id(self) -> str:
+        """The same for a case on any machine and any two stacks."""
+        return short_id(self.new.kernel, self.new.problem)
 
     @property
     def regressed(self) -> bool:
@@ -64,6 +69,12 @@ class Row:
         return old, old * self.speed.ratio.value
 
     @property
+    def moved(self) -> float:
+        """The seconds by which it moves a model's total."""
+        old, new = self.seconds or (0, 0)
+        return self.new.calls * (new - old)
+
+    @property
     def notes(self) -> list[str]:
         """What changed along with the verdict."""
         return list(_what_changed(self.old, self.new, self.accuracy))
@@ -97,10 +108,11 @@ def row_of(
 
 
 def worst_first(row: Row) -> tuple[int, float, str, str]:
+    """In a model, a gain ranks with a loss, and both by how far they move its total."""
     ranks = (
         row.accuracy.change == "worse" and row.new.wrong,
         row.accuracy.change == "worse",
-        row.speed.change == "worse",
+        row.speed.change == "worse" or (row.speed.change == "better" and bool(row.new.calls)),
         row.new.wrong and not row.new.as_intended,
         row.in_doubt,
         "better" in (row.accuracy.change, row.speed.change),
@@ -110,6 +122,8 @@ def worst_first(row: Row) -> tuple[int, float, str, str]:
     rank = ranks.index(True)
     if rank < 2:
         size = (row.new.error or math.inf) / (row.old.error or 1e-30)
+    elif row.new.calls:
+        size = abs(row.moved)
     else:
         size = abs(math.log(row.speed.ratio.value)) if row.speed.ratio else 0
     return rank, -size, row.new.kernel, row.new.problem
@@ -131,26 +145,6 @@ def verdict_of(rows: Sequence[Row]) -> tuple[Verdict, str]:
     if any(row.untouched for row in rows):
         return "inconclusive", "no kernel used what differs between the stacks"
     return "inconclusive", "no case ran on both stacks"
-
-
-class Total(NamedTuple):
-    """One kernel's time over a model's or a trace's matrix multiplies."""
-
-    kernel: str
-    old_seconds: float
-    new_seconds: float
-    problems: int  # those that were timed, which may be fewer than all
-
-
-def totals_of(rows: Sequence[Row], counts: Mapping[Problem, int]) -> list[Total]:
-    totals: dict[str, Total] = {}
-    for row in rows:
-        count, kernel = counts.get(Problem.parse(row.new.problem)), row.new.kernel
-        if count and (seconds := row.seconds):
-            _, old, new, problems = totals.get(kernel, Total(kernel, 0, 0, 0))
-            old, new = old + count * seconds[0], new + count * seconds[1]
-            totals[kernel] = Total(kernel, old, new, problems + 1)
-    return sorted(totals.values(), key=lambda total: total.old_seconds / total.new_seconds)
 
 
 def _cases(count: int) -> str:

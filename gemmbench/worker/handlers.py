@@ -9,12 +9,14 @@ from typing import Any
 import torch
 
 from gemmbench.backends import registry, tiles
+from gemmbench.backends.replay.kernel import replay_of
 from gemmbench.judge import compiled
 from gemmbench.judge.configs import configs_of, configured
 from gemmbench.judge.export import export
 from gemmbench.judge.sequence import call_once, judge_case, probe_kernel
 from gemmbench.judge.trials import Shared
 from gemmbench.judge.under_test import KernelUnderTest
+from gemmbench.kernels.kernel import Kernel
 from gemmbench.model.faults import Fault
 from gemmbench.model.measurement import (
     Case,
@@ -64,7 +66,7 @@ class Handlers:
         )
 
     def answer(self, target: Target, request: Request[Any]) -> Answer:
-        if target.kernel not in self._kernels:
+        if not (target.replay or target.kernel in self._kernels):
             return Answer(vars(Outcome("skipped", "there is no such kernel at this point")))
         phases.reset()
         try:
@@ -95,10 +97,18 @@ class Handlers:
         problem: Problem | None = getattr(request, "problem", None)
         self._release_memory(problem and problem.shape)
         compiled.begin((target, problem and problem.shape))
-        with configured(self._kernels[target.kernel], target.config) as kernel:
+        with configured(self._kernel(target), target.config) as kernel:
             return self._do(
                 KernelUnderTest(kernel, self._device, self._seed, self._shared), request
             )
+
+    def _kernel(self, target: Target) -> Kernel:
+        if target.replay:
+            return replay_of(target.replay)
+        kernel = self._kernels[target.kernel]
+        if target.layouts:
+            return kernel.declaring(a_layout=target.layouts[0], b_layout=target.layouts[1])
+        return kernel
 
     def _do(self, tested: KernelUnderTest, request: Request[Any]) -> Outcome:
         match request:

@@ -31,7 +31,8 @@ _failed_builds: dict[Build, BuildError] = {}
 
 def build_of(case: Case, target: Target) -> Build | None:
     """Raises Unsupported if the case cannot be built for this target."""
-    make = registry.builtin()[case.spec.name].build
+    kernel = registry.builtin().get(case.spec.name)  # a replay is none of them
+    make = kernel.build if kernel else None
     m, n, _ = case.problem.shape
     return (
         make(target, case.tile or tiles.choose(case.spec.name, target.arch, m, n)) if make else None
@@ -82,7 +83,7 @@ def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object
     """Has kernels that compile when first called do so, in several workers at once."""
     groups: dict[str, list[Case]] = {}
     for case in cases:
-        if registry.builtin()[case.spec.name].compiles_when_called:
+        if (kernel := registry.builtin().get(case.spec.name)) and kernel.compiles_when_called:
             groups.setdefault(f"{case.spec.fingerprint} {case.tile}", []).append(case)
 
     def marker(group: list[Case]) -> str:
@@ -90,9 +91,7 @@ def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object
 
     def call(worker: Worker, group: list[Case]) -> None:
         for case in group:
-            if worker.ask(
-                protocol.Target(case.spec.name, case.tile), protocol.Warm(case.problem)
-            ).wrong:
+            if worker.ask(protocol.Target.of(case), protocol.Warm(case.problem)).wrong:
                 return  # measuring will report it
         cache_dir("warmed", marker(group)).touch()
 

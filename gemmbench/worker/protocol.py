@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from gemmbench.model.config import Config
 from gemmbench.model.layout import Layout
-from gemmbench.model.measurement import Exported, Measurement, Observed, Outcome, Tile
+from gemmbench.model.measurement import Case, Exported, Measurement, Observed, Outcome, Tile
 from gemmbench.model.problem import Problem, Shape
+from gemmbench.model.replay import ReplaySpec
 from gemmbench.model.spec import Spec
 
 PICKLE_PROTOCOL = 5  # a worker may run on another Python
@@ -73,6 +74,16 @@ class Target:
     kernel: str
     tile: Tile | None = None
     config: Config | None = None
+    layouts: tuple[str, str] | None = None  # of A and B, in place of the declared ones
+    replay: ReplaySpec | None = None  # from which the worker makes a kernel that it lacks
+
+    @classmethod
+    def of(cls, case: Case, config: Config | None = None) -> "Target":
+        if isinstance(case.spec, ReplaySpec):
+            return cls(case.spec.name, replay=case.spec)
+        return cls(
+            case.spec.name, case.tile, config, case.layouts if case.problem.layouts else None
+        )
 
 
 class Request(Generic[_Reply]):

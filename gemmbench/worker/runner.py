@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from gemmbench import formats
 from gemmbench.backends import registry
+from gemmbench.formats.base.narrow_sums import NarrowSums
 from gemmbench.model.config import Config
 from gemmbench.model.measurement import (
     UNTIMED_FAULTS,
@@ -18,6 +20,7 @@ from gemmbench.model.measurement import (
     Outcome,
     with_probes,
 )
+from gemmbench.model.replay import ReplaySpec
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import Stack
@@ -159,13 +162,15 @@ class Runner:
         for case in cases:
             # One that is wrong on purpose would only fail them.
             if not (self._why_not(case) or case.spec.expected_wrong):
-                by_kernel.setdefault(case.spec.name, []).append(case)
+                by_kernel.setdefault(_probed_as(case.spec), []).append(case)
         passed = PassedProbes(self.stack, self.options.device, self.loaded, self.options)
         questions, outcomes = {}, {}
         for name, own in by_kernel.items():
             shapes = tuple(dict.fromkeys(case.problem.shape for case in own))
             request = protocol.Probe(shapes, index_limit, self.options.quick)
-            questions[name] = own[0], request, (own[0].spec, own[0].tile, config, index_limit)
+            # The probes start from the kernel's declared layouts, whichever a case has.
+            first = own[0]._replace(problem=own[0].problem._replace(layouts=""))
+            questions[name] = first, request, (own[0].spec, own[0].tile, config, index_limit)
             if recall and (outcome := passed.recall(questions[name][2], shapes)):
                 outcomes[name] = outcome
 
@@ -189,7 +194,7 @@ class Runner:
                 for name in names:
                     ask(self._worker, name)
                     progress.step(name)
-        return outcomes
+        return {case.spec.name: outcomes[name] for name, own in by_kernel.items() for case in own}
 
     def warm(self, case: Case) -> Outcome:
         """Calls the kernel once, so that it compiles."""
@@ -228,7 +233,8 @@ class Runner:
         else:
             reply = self._ask(worker, case, request, config, confirm=not probed.wrong)
         now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
-        return replace(reply.as_of(case), measured_at=now)
+        narrowing = _narrowing(case) if reply.errors else 0.0
+        return replace(reply.as_of(case), measured_at=now, narrowing=narrowing)
 
     def _ask(
         self,
@@ -244,11 +250,21 @@ class Runner:
         builds = self._arch and not isinstance(request, protocol.Sample)
         if builds and (failure := precompile.build_failure(case, self.stack, self._arch or 0)):
             return cast(_Reply, request.reply(**failure.outcome))
-        target = Target(case.spec.name, case.tile, config)
+        target = Target.of(case, config)
         return worker.ask(target, request, confirm=confirm and not case.spec.expected_wrong)
 
     def _why_not(self, case: Case) -> str | None:
-        return case.spec.why_not(case.problem.shape, self.options.device)
+        return case.why_not(self.options.device)
 
     def _starts_slowly(self, case: Case) -> bool:
-        return bool(self._arch and registry.builtin()[case.spec.name].preload)
+        kernel = registry.builtin().get(case.spec.name) if self._arch else None
+        return bool(kernel and kernel.preload)
+
+
+def _probed_as(spec: Spec) -> str:
+    return spec.probed_as if isinstance(spec, ReplaySpec) else spec.name
+
+
+def _narrowing(case: Case) -> float:
+    accumulator = formats.of(case.spec).accumulator
+    return accumulator.narrowing(case.problem.shape.k) if isinstance(accumulator, NarrowSums) else 0

@@ -21,7 +21,7 @@ def judge_configs(runner: Runner, cases: Sequence[Case]) -> dict[str, list[Confi
     """By kernel. Each configuration gets the probes, and each of the kernel's cases."""
     by_kernel: dict[str, list[Case]] = {}
     for case in cases:
-        if not case.spec.why_not(case.problem.shape, runner.options.device):
+        if not case.why_not(runner.options.device):
             by_kernel.setdefault(case.spec.name, []).append(case)
     if runner.options.kernels_file:
         return {name: _users_configs(runner, own) for name, own in by_kernel.items()}

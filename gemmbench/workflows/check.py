@@ -32,22 +32,23 @@ def check(
     for warning in warnings:
         say(f"Warning: {warning}")
     with request.runner() as runner:
-        cases = request.cases(runner.specs)
+        cases, coverage = request.cases(runner.specs), request.coverage(runner.specs)
         if once is not None:
             runner.compile(cases)
             called = [runner.ask(c, protocol.CallOnce(c.problem, once)).as_of(c) for c in cases]
-            return CheckResult(runner.loaded, warnings, called, {})
+            return CheckResult(runner.loaded, warnings, called, {}, coverage)
         measurements = runner.probe_and_measure(cases, index_limit=INDEX_LIMIT if huge else None)
         if request.chosen_device == "cuda":
             measurements = [_with_sanitizer(m, request) for m in measurements]
         configs = judge_configs(runner, cases) if all_configs else {}
         measurements = [with_configs(m, configs.get(m.kernel, [])) for m in measurements]
-        return CheckResult(runner.loaded, warnings, measurements, configs)
+        return CheckResult(runner.loaded, warnings, measurements, configs, coverage)
 
 
 def _with_sanitizer(m: Measurement, request: Request) -> Measurement:
     command = ["gemmbench", "check"]
     command += ["--kernels", str(request.kernels_file)] if request.kernels_file else []
+    command += m.workload
     command += [f"--point={point}" for point in request.points]
     command += [f"-k={m.kernel}/", "--shapes", m.failed_shape or str(m.shape)]
     command += [f"--timeout={_SANITIZER_SECONDS}", f"--once={m.failed_layouts}".rstrip("=")]

@@ -65,7 +65,8 @@ def compare_stacks(
         if timed_if(rows()):
             workers.time(paired, limit)
     named = {(case.spec.name, str(case.problem)): case for case in cases}
-    return Comparison(first, second, found, sorted(rows(), key=worst_first), named)
+    coverage = context.coverage(specs, options.device)
+    return Comparison(first, second, found, sorted(rows(), key=worst_first), named, coverage)
 
 
 def _loaded(*sides: tuple[str, Runner]) -> list[Loaded]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemmbench.model.measurement import Case
+from gemmbench.model.replay import Coverage, ReplaySpec
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.catalog import Catalog
-from gemmbench.workflows.cases import matching
 from gemmbench.workflows.config import Config, holds_a_suite, load_config
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request
@@ -27,20 +27,31 @@ class Context:
         """`specs` are the kernels as the workers declared them."""
         if self.only:
             by_name = {spec.name: spec for spec in specs}
-            known = (case for case in self.only if case.spec.name in by_name)
-            return [Case(by_name[case.spec.name], case.problem) for case in known]
-        if self.suite and not self.request.problems:
-            cases = matching(self.suite.cases(device, specs), self.request.match)
-        else:
-            cases = replace(self.request, device=device).cases(specs)
+            return [
+                case._replace(spec=by_name.get(case.spec.name, case.spec))
+                for case in self.only
+                if case.spec.name in by_name or isinstance(case.spec, ReplaySpec)
+            ]
+        cases = self._request_on(device).cases(specs)
         # The known cases show traps, and some take a minute to set up, so they run only by name.
         asked = self.request.kernels_file or self.request.match
         return [case for case in cases if asked or not case.spec.shapes]
 
+    def coverage(self, specs: list[Spec], device: str) -> Coverage:
+        return self._request_on(device).coverage(specs)
+
+    def _request_on(self, device: str) -> Request:
+        """With the suite's shapes and workload, where the command gave none."""
+        request = replace(self.request, device=device)
+        if self.suite is None:
+            return request
+        problems = request.problems or self.suite.problems.get(device, ())
+        return replace(request, problems=problems, workload=self.suite.workloads.get(device))
+
 
 def context_of(request: Request) -> Context:
     config, suite = load_config() if holds_a_suite() else None, None
-    if config and not request.kernels_file:
+    if config and not (request.kernels_file or request.workload):
         suites = Project(config, Request()).suites
         # A -k that names only a shape of --shapes matches no suite's own cases.
         first = suites[0] if suites else None

@@ -27,7 +27,7 @@ def measure_point(
     Stores nothing. Raises Unavailable, BrokenStack or UsageError if the point will not run.
     """
     device = project.device_of(point.line)
-    reasons = [case.spec.why_not(case.problem.shape, device) for case in cases]
+    reasons = [case.why_not(device) for case in cases]
     if all(reasons):
         raise Unavailable(f"every case is skipped: {reasons[0]}")
     stack, waiting = project.stack(point), {case.key for case in cases}
@@ -72,7 +72,7 @@ def _compiles_to_time(project: Project, line: str, cases: list[Case]) -> set[tup
     if "triton" not in (project.catalog.affects(line) or ()):
         return set()
     device = project.device_of(line)
-    runnable = [c for c in reversed(cases) if not c.spec.why_not(c.problem.shape, device)]
+    runnable = [c for c in reversed(cases) if not c.why_not(device)]
     return set({c.spec.name: c.key for c in runnable if c.spec.may_use("triton")}.values())
 
 

@@ -56,8 +56,8 @@ def _needs_builds(line: lines.Line) -> bool:
 
 def list_cases(request: Request) -> CaseList:
     device, listed = request.chosen_device, []
-    for case in request.cases(list_specs(request.kernels_file)):
-        shape = case.problem.shape
-        reason = case.spec.why_not(shape, device) or why_too_large(case.spec, shape, device)
-        listed.append(ListedCase(case, request.counts.get(case.problem), reason))
-    return CaseList(device, listed, has_calls=bool(request.counts))
+    specs = list_specs(request.kernels_file)
+    for case in request.cases(specs):
+        reason = case.why_not(device) or why_too_large(case.spec, case.problem.shape, device)
+        listed.append(ListedCase(case, reason))
+    return CaseList(device, listed, request.coverage(specs))

@@ -12,6 +12,7 @@ from gemmbench.model.history import Place, TrackedCases
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
 from gemmbench.model.spec import Spec
+from gemmbench.report import coverage
 from gemmbench.stacks import lines
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.stacks.machine import machine_name
@@ -84,8 +85,8 @@ class Project:
 
     @property
     def has_own_suite(self) -> bool:
-        """False if the suite is made up from --kernels or --shapes, or the folder has none."""
-        improvised = self.request.kernels_file or self.request.problems
+        """False if the suite is made up from the command's options, or the folder has none."""
+        improvised = self.request.kernels_file or self.request.problems or self.request.workload
         return bool(self.config.benchmark_dir) and not improvised
 
     @cached_property
@@ -95,10 +96,22 @@ class Project:
         if folder and self.has_own_suite:
             return load_suites(folder, self._specs_of)
         problems = dict.fromkeys(_DEVICES, self.request.problems)
+        if workload := self.request.workload:
+            workloads = dict.fromkeys(_DEVICES, workload)
+            return [DeclaredSuite(file, self._specs_of(file), problems, workloads)]
         # --shapes alone keeps the suite's kernels, each file once.
         own = load_suites(folder, self._specs_of) if folder and not file else []
-        kept = {suite.kernels_file: replace(suite, problems=problems) for suite in own}
+        kept = {(s.kernels_file, s.replays): replace(s, problems=problems) for s in own}
         return list(kept.values()) or [DeclaredSuite(file, self._specs_of(file), problems)]
+
+    @property
+    def only_replays(self) -> bool:
+        """Asks no worker, since a kernels file may import only at commits not yet resolved."""
+        if self.request.workload or self.request.kernels_file:
+            return not self.request.kernels_file
+        folder = self.config.benchmark_dir
+        suites = load_suites(folder, lambda file: []) if folder else []
+        return bool(suites) and all(suite.replays for suite in suites)
 
     def _specs_of(self, kernels_file: Path | None) -> list[Spec]:
         if kernels_file not in self._specs:  # listing a file costs a worker
@@ -126,6 +139,12 @@ class Project:
         else:
             specs = list(map(across_edits, suite.specs))
         return suite.cases(self.device_of(line), specs)
+
+    def workload_notes(self, names: Iterable[str]) -> list[str]:
+        """What the suites' workloads hold and leave out, on these lines."""
+        devices = dict.fromkeys(map(self.device_of, names))
+        found = (suite.coverage(device) for device in devices for suite in self.suites)
+        return list(dict.fromkeys(line for one in found for line in coverage.sentences(one)))
 
     def cases_by_line(self, names: Iterable[str]) -> dict[str, list[Case]]:
         """Of every suite, less what -k leaves out."""

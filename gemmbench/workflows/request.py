@@ -1,12 +1,13 @@
 """The options that the measuring commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
 from gemmbench.model.problem import Problem
+from gemmbench.model.replay import Coverage
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.machine import find_gpu
@@ -15,6 +16,7 @@ from gemmbench.support.errors import Unavailable
 from gemmbench.worker.client import DEFAULT_TIMEOUT, Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.cases import cases_of, matching
+from gemmbench.workflows.workload_cases import GivenWorkload
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Request:
     build: str | None = None
     # How often a model or a trace runs each problem. Empty for plain shapes.
     counts: dict[Problem, int] = field(default_factory=dict)
+    workload: GivenWorkload | None = None
 
     @property
     def chosen_device(self) -> str:
@@ -44,10 +47,19 @@ class Request:
         )
         return Runner(stack_with(self.points), options)
 
-    def cases(self, specs: Iterable[Spec]) -> list[Case]:
-        built_in = self.kernels_file is None
-        cases = cases_of(specs, self.problems, self.chosen_device, built_in=built_in)
+    def cases(self, specs: Sequence[Spec]) -> list[Case]:
+        built_in, device = self.kernels_file is None, self.chosen_device
+        if self.workload:
+            cases = self.workload.cases(device, self.problems, None if built_in else specs)
+        else:
+            cases = cases_of(specs, self.problems, device, built_in=built_in)
+            cases = [case._replace(calls=self.counts.get(case.problem, 0)) for case in cases]
         return matching(cases, self.match)
+
+    def coverage(self, specs: Sequence[Spec]) -> Coverage:
+        if self.workload:
+            return self.workload.coverage(self.chosen_device, specs if self.kernels_file else None)
+        return Coverage(len(self.counts))
 
 
 def require_device(device: str) -> None:

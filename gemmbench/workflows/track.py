@@ -1,20 +1,23 @@
 """`gemmbench track`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from gemmbench import store
-from gemmbench.model.history import History, Place
-from gemmbench.model.measurement import Case
+from gemmbench.model.history import History, Place, Stored
+from gemmbench.model.measurement import Case, Measurement
 from gemmbench.model.point import Point
+from gemmbench.model.replay import ReplaySpec
 from gemmbench.report.track import TrackResult
 from gemmbench.stacks import git
-from gemmbench.stacks.stack import choose_device
+from gemmbench.stacks.stack import choose_device, installed_point
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.support.progress import say
 from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.history import curves_of
 from gemmbench.verdicts.probing import lacking_cases
+from gemmbench.verdicts.totals import Total, total_of
 from gemmbench.workflows.config import Config
 from gemmbench.workflows.jobs.points import PointJobs, Pools, Visited
 from gemmbench.workflows.measuring import build_ahead, measure_point, store_point, write_asv_files
@@ -42,6 +45,8 @@ def track(
     if not (points := project.resolve(span)):
         raise Unavailable(f"{span} holds no release or commit that is known here")
     cases = project.cases_by_line(point.line for point in points)
+    for note in project.workload_notes(cases):
+        say(note)
     jobs = PointJobs(project, pools) if pools else None
     places = {p.point: p for p in (jobs.places(points) if jobs else map(project.place, points))}
 
@@ -106,7 +111,18 @@ def _result(
             for curve in curves_of(records)
         ],
         history=history,
+        totals=_totals(records, cases),
     )
+
+
+def _totals(records: list[Stored], cases: dict[str, list[Case]]) -> dict[Point, Total]:
+    """Of a workload's replays, with today's counts of calls and not the stored ones."""
+    every = (case for line in cases.values() for case in line)
+    calls = {case.key: case.calls for case in every if isinstance(case.spec, ReplaySpec)}
+    by_point: dict[Point, list[Measurement]] = {}
+    for place, m in records:
+        by_point.setdefault(place.point, []).append(replace(m, calls=calls.get(m.key, 0)))
+    return {point: total for point in sorted(by_point) if (total := total_of(by_point[point]))}
 
 
 def _from_its_start(change: Change, history: History) -> Change:
@@ -135,6 +151,8 @@ def _from_its_start(change: Change, history: History) -> Change:
 
 def _default_range(project: Project, device: str) -> str:
     """For a suite's own kernels: its recent commits, or releases until it has two."""
+    if project.only_replays:  # another torch takes gigabytes, so it has to be asked for
+        return str(installed_point("torch"))
     if project.request.kernels_file or project.request.repo:
         return DEFAULT_RANGES[device]
     if recent := _recent_commits(project):

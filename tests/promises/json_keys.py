@@ -1,12 +1,14 @@
 """The JSON keys that docs/formats.md promises. Every test that passes --json is held to them."""
 
-_CHECKED = (
+_CASE = "dtype a_layout b_layout bias batch groups calls "
+_CHECKED = _CASE + (
     "kernel shape seconds tflops ratio problem status reason fault expected_wrong claim bits "
     "rounding errors timer control launches not_probed warnings log"
 )
 _SIDE = "status reason fault error seconds bits rounding timer launches log"
-_COMPARED = (
-    "kernel shape problem speed accuracy reason wrong ratio interval threshold runs notes old new"
+_COMPARED = _CASE + (
+    "kernel shape problem speed accuracy reason wrong ratio interval threshold runs notes old new "
+    "id"
 )
 _FINDING = (
     "id machine line kernel shapes kind last_good first_bad fixed_in before after open reason "
@@ -26,7 +28,7 @@ _KEYS = {
     "speed": {"": "results", "results": _CHECKED},
     "tune": {"": "results", "results": "kernel class tile speed reason"},
     "track": {
-        "": "measured not_measured changes lightly_judged undecided bits_changed",
+        "": "measured not_measured changes lightly_judged undecided bits_changed totals",
         "bits_changed": "kernel before after problems",
         "changes": "kernel change before after problems sentence",
     },
@@ -50,8 +52,8 @@ _KEYS = {
 }
 # The keys that come once a command got far enough to fill the first.
 _ONCE_STARTED = {
-    "check": ("results", "stack warnings"),
-    "compare": ("results", "old new differences warnings totals"),
+    "check": ("results", "stack warnings total totals left_out"),
+    "compare": ("results", "old new differences warnings total totals left_out"),
     "bisect": (
         "change",
         "kernel shape problem subject files not_measured submodules flaky comparison",

@@ -44,6 +44,6 @@ def test_warnings_and_what_was_not_judged_are_in_every_report():
     result = comparison.Comparison(side, side, SimpleNamespace(listed={}, warnings=[]), rows, {})
     assert result.verdict == ("inconclusive", "1 case could not be judged")
     for report in (comparison.for_terminal, comparison.as_markdown, comparison.as_json):
-        text = json.dumps(report(result, {}))
+        text = json.dumps(report(result))
         assert "on the old stack, it ran out of memory" in text and "range: left out" in text
         assert "k: It uses the default stream. (only on the new stack)" in text

@@ -1,10 +1,10 @@
 import pytest
 
 from gemmbench.model.measurement import Observed
-from gemmbench.model.problem import Problem
 from gemmbench.model.statistics import Estimate
-from gemmbench.verdicts.compare import row_of, totals_of, verdict_of
+from gemmbench.verdicts.compare import row_of, verdict_of, worst_first
 from gemmbench.verdicts.speed import Run, SpeedThreshold
+from gemmbench.verdicts.totals import changes_by_kernel
 
 
 def seen(error=1e-7, problem="512x512x2048", claim="float32", **fields):
@@ -60,7 +60,17 @@ def test_the_notes_say_what_came_with_a_slowdown():
 
 
 def test_a_models_total_weighs_each_shape_by_its_count():
-    small, large = seen(problem="1x1x1"), seen(problem="2x2x2")
+    small, large = seen(problem="1x1x1", calls=30), seen(problem="2x2x2", calls=1)
     rows = [row(small, small, ratio=2), row(large, large, seconds=10)]
-    counts = {Problem.parse("1x1x1"): 30, Problem.parse("2x2x2"): 1}
-    assert totals_of(rows, counts) == [("k", 40, 70, 2)]
+    assert changes_by_kernel(rows) == {"k": (40, 70, 2)}
+
+
+def test_what_moves_a_models_total_most_comes_first_but_after_what_is_wrong():
+    often, seldom, gain = (seen(problem=f"{n}x1x1", calls=n) for n in (100, 1, 50))
+    rows = [
+        row(seldom, seldom, ratio=10),
+        row(gain, gain, ratio=0.25),
+        row(often, often, ratio=2),
+        row(seen(calls=2), seen(1, status="fail", calls=2)),
+    ]
+    assert [r.new.calls for r in sorted(rows, key=worst_first)] == [2, 100, 50, 1]

@@ -90,7 +90,9 @@ def test_track_marks_light_points_and_notes_changed_bits():
         *({"digest": "c", "error": 1e-2}, {"digest": "d", **PROBED}, UNDECIDED),
     )
     (curve,) = curves_of(records)
-    result = track.TrackResult(curve.points, curve.points, {}, [(curve, changes_of(curve))], None)
+    result = track.TrackResult(
+        curve.points, curve.points, {}, [(curve, changes_of(curve))], None, {}
+    )
     report, text = track.as_json(result), track.for_terminal(result)
     assert [(row["before"], row["after"]) for row in report["bits_changed"]] == [
         ("cutlass-3.2.0", "cutlass-3.3.0")

@@ -39,7 +39,7 @@ def bisect_command(change: Change) -> str | None:
     command = ["gemmbench", "bisect", str(change.before), str(change.after)]
     only = f"{m.kernel}/"  # or it would match every kernel whose name starts the same
     command += [f"-k{only}"] if only.startswith("-") else ["-k", only]
-    command += ["--shapes", m.problem]
+    command += [*m.workload, "--shapes", m.problem]
     on_gpu = "gpu" in m.stack or "driver" in change.curve.stack or m.timer in ("graph", "events")
     line = lines.find(change.curve.line)
     if not on_gpu and not (line and line.device == "cpu"):

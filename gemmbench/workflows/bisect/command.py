@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gemmbench.model.point import Point
+from gemmbench.report import coverage
 from gemmbench.report.bisect import Bisection, Boundary, NoSearch, why_ends_agree
 from gemmbench.report.comparison import Comparison
 from gemmbench.support.errors import BrokenStack, Unavailable
@@ -39,6 +40,8 @@ def bisect(
         ends = _compare(context, route, first, last, threshold)
     except (DoesNotImport, Unavailable, BrokenStack) as reason:
         return NoSearch(f"An end cannot be measured, so choose another. {reason}", steps=2)
+    for note in coverage.sentences(ends.coverage):
+        say(note)
     if not (changes := changes_in(ends.rows)):
         return NoSearch(why_ends_agree(ends, _track_arguments(context, first, last)), steps=2)
 
@@ -102,4 +105,5 @@ def _track_arguments(context: Context, first: Point, last: Point) -> list[str]:
     request = context.request
     arguments = [f"{first}..{last}"]
     arguments += ["--repo", request.repo] if request.repo else []
+    arguments += request.workload.arguments if request.workload else ()
     return arguments + (["--kernels", str(request.kernels_file)] if request.kernels_file else [])

@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 from gemmbench.backends import registry, tiles
 from gemmbench.backends.backend import Reproducer
+from gemmbench.backends.replay.reproducer import reproducer_of
 from gemmbench.model.measurement import Case
+from gemmbench.model.product import Workload
+from gemmbench.model.replay import ReplaySpec
 from gemmbench.report import markdown, words
 from gemmbench.report.bisect import Bisection
 from gemmbench.stacks import git
@@ -26,8 +29,10 @@ from gemmbench.worker import precompile
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.context import Context
+from gemmbench.workloads.workload_file import write_workload
 
 _MARKER = ".gemmbench-report"  # lists the files that a report put there
+_WORKLOAD = "workload.json"  # of a replay's one product
 _ANY_TIME_SECONDS = 1.0  # any limit makes the script time the call
 _INPUTS = (
     "`inputs.pt` holds the inputs {}, their float64 product as `expected`, and the error allowed "
@@ -99,7 +104,10 @@ def _reproduction(folder: Path, result: Bisection, context: Context, options: Op
     sides = [closing.new, closing.old][:: 1 if result.kind in ("broke", "slower") else -1]
     gpu = find_gpu() if options.device == "cuda" else None
     script, tile, why_no_script = None, {}, ""
-    if not options.kernels_file:
+    if isinstance(case.spec, ReplaySpec):
+        script = reproducer_of(case.spec.product)
+        write_workload(folder / _WORKLOAD, Workload((case.spec.product,)))
+    elif not options.kernels_file:
         tile = (
             tiles.choose(case.spec.name, gpu.arch, case.problem.shape.m, case.problem.shape.n)
             if gpu
@@ -207,5 +215,6 @@ def _command(result: Bisection, context: Context, options: Options, case: Case) 
         ]
     command += ["--build", request.build] if request.build else []
     command += ["--kernels", str(options.kernels_file)] if options.kernels_file else []
+    command += ["--workload", _WORKLOAD] if isinstance(case.spec, ReplaySpec) else []
     command += [f"-k={case.spec.name}/", "--shapes", str(case.problem), "--device", options.device]
     return shlex.join(command)

@@ -103,6 +103,8 @@ def lines_to_follow(
     pins = _pins(project, settings.pins)
     # First, since a kernels file may import only at the commits that have been named.
     own = [] if settings.follow else list(project.catalog.repositories)
+    if own and project.only_replays:  # which a model's own commits cannot change
+        own = [name for name in own if not project.edits_kernels(name)]
     chosen = _resolved(project, own or settings.follow, pins, records, doubts)
     if not settings.follow:
         chosen |= _resolved(
@@ -116,7 +118,7 @@ def lines_to_follow(
     followed = []
     for name, points in chosen.items():
         device = project.device_of(name)
-        if all(case.spec.why_not(case.problem.shape, device) for case in cases[name]):
+        if all(case.why_not(device) for case in cases[name]):
             if settings.follow and (cases[name] or not project.request.match):
                 doubts.append(f"No kernel that uses {name} runs here, on {device}.")
             continue

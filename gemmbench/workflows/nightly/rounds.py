@@ -42,6 +42,7 @@ class Rounds:
         lines = lines_to_follow(self.project, self.settings, self._records, night.doubts)
         if not lines and not night.doubts:
             night.doubts.append("There is no release or commit to follow that a kernel here uses.")
+        night.notes += self.project.workload_notes(line.name for line in lines)
         agendas = [StoredLine(line, self._records).agenda() for line in lines]
         urgent = in_turns(agenda.urgent for agenda in agendas)
         backlog = in_turns(agenda.backlog for agenda in agendas)

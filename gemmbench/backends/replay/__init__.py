@@ -1,0 +1,1 @@
+"""A workload's products, each through the torch operator that the model called."""
