@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from gemmbench.backends.replay.declarations import scale_blocks
+from gemmbench.backends.replay.declarations import adds_in_place, scale_blocks
 from gemmbench.backends.replay.specs import problem_of
 from gemmbench.backends.replay.strides import laid_out
 from gemmbench.formats.base.probes import Operands
@@ -45,6 +45,8 @@ def tensors_of(product: Product, operands: Operands) -> dict[str, Tensor]:
             values = torch.full(sizes, fill, device=a.device).to(getattr(torch, recorded.dtype))
         values = _with_rank(values, len(recorded.sizes))
         tensors[recorded.name] = laid_out(values, recorded) if own else values
+    if "out" in tensors and adds_in_place(product):
+        tensors["out"] = tensors["self"]
     return tensors
 
 
@@ -59,7 +61,7 @@ def _given(product: Product, operands: Operands, own: bool) -> dict[str, Tensor]
     if "offsets" in operands:
         given["offs"] = operands["offsets"]
     if added := product.bias:
-        in_place = product.operator.endswith("_")
+        in_place = adds_in_place(product)
         given[added.name] = operands["bias"].to(getattr(torch, added.dtype), copy=in_place)
     if "int4pack" in product.operator:
         given["qScaleAndZeros"] = torch.stack([operands["scales"], operands["zeros"]], dim=2)

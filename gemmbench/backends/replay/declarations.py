@@ -1,6 +1,7 @@
 """A product as `@gemmbench.kernel` would declare it, and what no declaration can say of it."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gemmbench import formats
@@ -26,6 +27,14 @@ class Extras(NamedTuple):
     groups_divide: str = ""  # k for a weight's gradient, or n. Those that divide m are declared
 
 
+def adds_in_place(product: Product) -> bool:
+    """A product does not say whether `out` is C itself. One that lies like C is taken to be."""
+    added, out = product.bias, product.tensor("out")
+    return added is not None and (
+        product.operator.endswith("_") or replace(added, name="out") == out
+    )
+
+
 def extras_of(product: Product) -> Extras:
     options, added = dict(product.options), product.bias
     alpha, beta = options.get("alpha", 1), options.get("beta", 1)
@@ -37,7 +46,7 @@ def extras_of(product: Product) -> Extras:
     )
     if added is None:
         return extras
-    in_place, is_column = product.operator.endswith("_"), len(product.b.sizes) == 1
+    in_place, is_column = adds_in_place(product), len(product.b.sizes) == 1
     if extras == Extras() and beta == 1 and not is_column:
         is_bias = added.sizes[-1:] == product.mnk[1:2] and set(added.sizes[:-1]) <= {1}
         if in_place or is_bias or product.is_grouped:
@@ -53,7 +62,7 @@ def declarations_of(product: Product) -> dict[str, Any]:
         raise Unsupported("its alpha is 0, so it multiplies nothing")
     if extras.groups_divide == "n" and sum(product.group_sizes) < product.divided_size:
         raise Unsupported("its groups leave some of the output's columns unwritten")
-    declared = _format(product) | {
+    declared: dict[str, Any] = _format(product) | {
         "a_layout": _layout(product.a),
         "b_layout": "column" if "pack" in product.operator else _layout(product.b),
     }
@@ -70,7 +79,7 @@ def declarations_of(product: Product) -> dict[str, Any]:
     declared["align"] = tuple(map(math.gcd, steps, (rows, *product.mnk[1:])))
     if product.bias and extras.addend is None:
         # torch does not promise to fuse them, and does not on every path.
-        declared |= {"accumulate" if product.operator.endswith("_") else "bias": True}
+        declared |= {"accumulate" if adds_in_place(product) else "bias": True}
         declared["fused"] = False
     if product.operator == "_addmm_activation":
         if extras != Extras():

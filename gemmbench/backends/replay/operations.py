@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gemmbench.backends.replay.declarations import extras_of
+from gemmbench.backends.replay.declarations import adds_in_place, extras_of
 from gemmbench.backends.replay.specs import problem_of
 from gemmbench.backends.replay.strides import repeated_as
 from gemmbench.formats.base.draws import Draws
@@ -53,7 +53,7 @@ class _Recorded(Operation):
         self.epilogue, self.row_step = declared.epilogue, declared.row_step
         self._product, self._extras = product, extras_of(product)
         self._shape = problem_of(product).shape
-        if product.bias and product.operator.endswith("_"):
+        if adds_in_place(product):
             self.epilogue = _InPlace(self.output, self.epilogue.unit, accumulate=True, fused=False)
         elif product.bias:
             self.epilogue = replace(self.epilogue, bias=True, fused=False)

@@ -68,6 +68,7 @@ def calls_on(device):
         "expanded bias": lambda: torch.addmm(t(N).expand(M, N), t(M, K), t(K, N)),
         "in place": lambda: h(M, N).addmm_(h(K, M).t(), h(K, N)),
         "in place, scaled": lambda: t(M, 2 * N)[:, :N].addmm_(t(M, K), t(K, N), beta=0.5, alpha=2),
+        "into C": lambda: torch.addmm(c := t(M, N), t(K, M).t(), t(K, N), out=c),
         "gelu": lambda: torch._addmm_activation(h(N), h(M, K), h(N, K).t(), use_gelu=True),
         "relu": lambda: torch._addmm_activation(t(N), t(M, K), t(N, K).t()),
         "heads": lambda: torch.bmm(h(M, 3, K).transpose(0, 1), h(N, 3, K).permute(1, 2, 0)),
@@ -88,6 +89,7 @@ def calls_on(device):
         "experts": lambda: torch._grouped_mm(h(M, K), h(3, N, K).mT, ends(17, 17, M)),
         "padded experts": lambda: torch._grouped_mm(h(M, K), h(3, K, N), ends(8, 24, 32)),
         "experts' gradient": lambda: torch._grouped_mm(h(K, M).t(), h(K, N), ends(32, 48, K)),
+        "an idle expert": lambda: torch._grouped_mm(h(K, M).t(), h(K, N), ends(37, 37, K - 3)),
         "experts' columns": lambda: torch._grouped_mm(h(3, M, K), h(N, K).t(), ends(16, 48, N)),
         "even experts": lambda: torch._grouped_mm(h(3, M, K), h(3, N, K).mT),
     }
