@@ -39,7 +39,7 @@ class ShapeList:
 
     def read(self, items: Iterable[str]) -> "ShapeList":
         for item in dict.fromkeys(items):
-            has_sizes = re.match(r"[\s\[('\"]*[-+]?[0-9]+\s*[xX×*,]", item)
+            has_sizes = re.match(r"[\s\[('\"]*[-+]?[0-9]+\s*[xX×*,+]", item)
             if has_sizes and not (
                 sources.has_ending(item) or sources.local_path(item, self.folder)
             ):
@@ -144,8 +144,9 @@ def _parse_line(line: str) -> list[Problem]:
             f"{bare[:40]!r} does not say which size is which. "
             "Write MxNxK, or in a file put a header of M, N and K above the rows."
         )
-    words = re.split(_SEPARATORS, re.sub(r" (?=[xX×*])|(?<=[xX×*]) ", "", bare))
-    return [Problem.parse(word[:100]) for word in _within_limit(words)]
+    words = re.split(_SEPARATORS, re.sub(r" (?=[xX×*+)])|(?<=[xX×*+(]) ", "", bare))
+    # A long word is cut for the message's sake, unless it lists its groups' rows.
+    return [Problem.parse(word if "+" in word else word[:100]) for word in _within_limit(words)]
 
 
 def _within_limit(words: list[str]) -> list[str]:

@@ -73,7 +73,15 @@ def test_any_table_reads_back(shapes, order, delimiter, form):
     rows = [["mNk"[i] for i in order], *([form.format(s[i]) for i in order] for s in shapes)]
     lines = [delimiter.join(row) for row in rows]
     problems = shape_tables.table_problems(lines, shape_tables.find_header(lines))
-    assert [problem.shape for problem in problems] == shapes
+    assert [tuple(problem.shape) for problem in problems] == shapes
+
+
+def test_batches_and_groups_are_read_in_lists_and_on_the_command_line(tmp_path):
+    many = f"64x({'+'.join(['12'] * 64)})x8x8"
+    typed = ["4 x 16 x 32 x 64", "8x64x8x8-skewed", "( 5 + 0 + 2 )x8x8", many]
+    expected = ["4x16x32x64", "8x64x8x8-skewed", "3x(5+0+2)x8x8", many]
+    assert read(tmp_path, "Experts\n" + "\n".join(typed), "shapes.txt") == expected
+    assert list(map(str, read_shapes([*typed[:2], "(5+0+2)x8x8", many]))) == expected
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from gemmbench.support.processes import run_tethered
 from gemmbench.workloads.workload_file import parse_workload, write_workload
 
 _TIME_LIMIT_SECONDS = 300
-_MOST_LAYERS = 2_000
+_MOST_LAYERS, _MOST_TOKENS = 2_000, 2**22  # beyond any real model, and slow to run
 _WORKLOADS = Path(__file__).resolve().parents[1]
 _START = (
     "import sys; sys.path.append(sys.argv[1]); "
@@ -40,6 +40,8 @@ def model_workload(
     """One pass at each count of tokens."""
     if not has_transformers():
         raise UsageError("a model's products need transformers: pip install transformers")
+    if max(tokens) > _MOST_TOKENS:
+        raise UsageError(f"--tokens is over the limit for transformers, {_MOST_TOKENS:,}.")
     try:
         cleaned = _cleaned(config)
     except RecursionError:

@@ -6,6 +6,7 @@ have come from the weights, it gets values that spread the tokens evenly.
 """
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any
 from unittest import mock
@@ -22,8 +23,8 @@ from gemmbench.workloads.recording.tally import Tally
 aten = torch.ops.aten
 _META = torch.device("meta")
 _AUTOCAST_INIT = torch.autocast.__init__
-_LARGEST_REAL = 2**16  # elements. Small tensors of floats stay real: constructors read some
-_LARGEST_GUESS = 2**26  # elements. More than any routing needs, and costly to fill
+_MOST_REAL_FLOATS = 2**16  # small tensors of floats stay real, since constructors read some
+_MOST_REAL_INTEGERS = 2**26  # more than any routing needs. A long prompt's mask has billions
 # These take the sizes of their result from the values of their indices.
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 
@@ -72,7 +73,7 @@ class Placeholders(TorchDispatchMode):
         tensors = _tensors((*args, *kwargs.values()))
         if not tensors:
             return _made(op, args, kwargs)
-        if not any(tensor.is_meta for tensor in tensors):
+        if not any(tensor.is_meta for tensor in tensors) and not _grows_large(op, tensors):
             return _with_values(op, args, kwargs)
         if op.is_view and all(tensor.is_meta for tensor in tensors):
             return op(*args, **kwargs)
@@ -83,11 +84,13 @@ class Placeholders(TorchDispatchMode):
         return result
 
     def _product(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        # Offsets too, so that groups are even where a model routes by a table in its weights.
+        args, kwargs = _on_meta((args, kwargs))
         if entry := described(op, named_arguments(op, args, kwargs), self._device):
             self._tally.add(entry)
         if op._schema.name == "aten::_grouped_mm":
             return _grouped_output(*args[:3])
-        return op(*_on_meta(args), **_on_meta(kwargs))
+        return op(*args, **kwargs)
 
 
 class _Attention(torch.autograd.Function):
@@ -132,12 +135,19 @@ def _made(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if not any(argument.name == "device" for argument in op._schema.arguments):
         return op(*args, **kwargs)
     made = op(*args, **kwargs | {"device": _META})
-    unfilled = op.overloadpacket is aten.empty
-    if not _is_whole(made.dtype) and (
-        kwargs.get("device") == _META or unfilled or made.numel() > _LARGEST_REAL
-    ):
-        return made
-    return op(*args, **kwargs | {"device": torch.device("cpu")})
+    if _is_whole(made.dtype):
+        is_real = made.numel() <= _MOST_REAL_INTEGERS
+    else:
+        is_weight = kwargs.get("device") == _META or op.overloadpacket is aten.empty
+        is_real = not is_weight and made.numel() <= _MOST_REAL_FLOATS
+    return op(*args, **kwargs | {"device": torch.device("cpu")}) if is_real else made
+
+
+def _grows_large(op: Any, tensors: list[torch.Tensor]) -> bool:
+    """As when a column of positions is compared with a row of them."""
+    if torch.Tag.pointwise not in op.tags:
+        return False
+    return math.prod(torch.broadcast_shapes(*(t.shape for t in tensors))) > _MOST_REAL_INTEGERS
 
 
 def _with_values(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -163,7 +173,7 @@ def _without_values(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
 
 
 def _with_guesses(op: Any, args: Sequence[Any], result: torch.Tensor) -> torch.Tensor:
-    if not _is_whole(result.dtype) or result.numel() > _LARGEST_GUESS:
+    if not _is_whole(result.dtype) or result.numel() > _MOST_REAL_INTEGERS:
         return result
     if op.overloadpacket in (aten.topk, aten.argmax, aten.max, aten.sort) and result.numel():
         dimension = named_arguments(op, args, {}).get("dim", -1)
