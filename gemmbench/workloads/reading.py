@@ -9,7 +9,6 @@ from gemmbench.model.product import LeftOut, Workload, merged, merged_left_out
 from gemmbench.support.errors import UsageError
 from gemmbench.workloads import sources
 from gemmbench.workloads.models import is_model_config
-from gemmbench.workloads.summary import summary as summary
 from gemmbench.workloads.trace_events import trace_events
 from gemmbench.workloads.traces import trace_workload
 from gemmbench.workloads.weightless.client import model_workload
