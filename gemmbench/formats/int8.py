@@ -106,7 +106,11 @@ class Int8(Scaled):
         if self._has_zero:
             zeros = INT8.every_value(draws.device)
             size = self.blocks[0].counts(shape.m, shape.k)
-            yield self._zero_probe(draws, shape, draws.choices(*size, zeros[zeros != 0]))
+            drawn = draws.choices(*size, zeros[zeros != 0])
+            yield self._zero_probe(draws, shape, drawn)
+            # Columns of one sign, whose sums a narrow type cannot hold.
+            columns = draws.integers(shape.k, shape.n, 0, 127)
+            yield self._zero_probe(draws, shape, drawn, columns)._replace(exact=False)
 
     def range_probes(self, draws: "Draws", shape: Shape, output: Number) -> Iterator[Probe]:
         if self._scaling:
@@ -116,10 +120,13 @@ class Int8(Scaled):
             zeros = draws.choices(-(-256 // rows) * rows, 1, INT8.every_value(draws.device))
             yield from (self._zero_probe(draws, shape, some) for some in zeros.split(rows))
 
-    def _zero_probe(self, draws: "Draws", shape: Shape, zeros: "Tensor") -> Probe:
+    def _zero_probe(
+        self, draws: "Draws", shape: Shape, zeros: "Tensor", b: "Tensor | None" = None
+    ) -> Probe:
         """A code less its zero point needs nine bits. The scales are powers of two, and not 1."""
         m, n, k = shape
-        a, b = draws.integers(m, k, -128, 127), small_integers(draws, n, 1, k)[0].t()
+        a = draws.integers(m, k, -128, 127)
+        b = small_integers(draws, n, 1, k)[0].t() if b is None else b
         scales = {"scale_a": self.blocks[0].ones(a) / 8, "scale_b": self.blocks[1].ones(b) / 2}
         neutral = self.with_scales(a, b, scales)
 

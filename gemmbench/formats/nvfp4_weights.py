@@ -58,7 +58,7 @@ class Nvfp4Weights(Weights):
         scales = microscaled.every_e4m3_scale(draws.device)
         for some in scales[(scales == 0) | (scales >= 2.0**low)].split(shape.n):
             yield range_probe(store, {"scales": ones * draws.choices(1, shape.n, some)})
-        for exponent in (low, high):
+        for exponent in (low, high - 1):
             yield range_probe(store, {"tensor_scale": TENSOR.ones(codes) * 2.0**exponent})
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gemmbench.formats.base.accumulators import ROUNDING_NOISE
+from gemmbench.formats.base.numbers import FLOAT32
 from gemmbench.judge.rounding import last_place
 from gemmbench.ops.base.operation import Operation, Shown, Sums
 
@@ -85,5 +86,7 @@ def within_budget(operation: Operation, sums: Sums, k: int) -> Expected:
 
 def _with_output_rounding(operation: Operation, value: Tensor, error: Tensor) -> Tensor:
     output = operation.output
+    if not operation.format.accumulator.unit and output.size < FLOAT32.size:
+        error = error + value.abs() * FLOAT32.unit  # an integer is rounded to float32 first
     largest = (value.abs() + error).clamp_(min=2.0**output.min_exponent)
     return last_place(largest, output.fraction_bits + 1).add_(error)

@@ -68,6 +68,8 @@ def allocate(
             span += _PADDED_TO - span % _PADDED_TO
         if dimension == order[0] and layout.sliced:
             span += _SLICED_BY
+        if layout.sliced and order[1:-1] and dimension == order[1]:  # batches lie apart too
+            span += strides[dimension]
     margin = 0 if guard is None else guard_length(strides)
     start = margin + layout.offset
     memory = torch.empty(start + span + margin, dtype=dtype, device=device)

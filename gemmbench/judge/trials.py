@@ -67,7 +67,8 @@ class Trials:
 
     def fit(self, m: int, n: int, k: int) -> Shape:
         """The nearest shape, upwards, that the kernel says it supports."""
-        return Shape(m, n, k, self.operation.probed_count).rounded_up(self.spec.align)
+        shape = Shape(m, n, k, self.operation.probed_count).rounded_up(self.spec.align)
+        return self.operation.spelt_out(shape)
 
     def fitted(self, shape: Shape | tuple[int, int, int]) -> Shape:
         """As `fit`, but it keeps a count of batches or groups."""

@@ -95,6 +95,9 @@ class Grouped(Stacked):
         offsets = torch.tensor(ends, dtype=torch.int32, device=stored["a"].device)
         return super().arranged(stored, shape) | {"offsets": offsets}
 
+    def spelt_out(self, shape: Shape) -> Shape:
+        return shape.grouped(*self.rows(shape))
+
     def arrangements(self, shape: Shape) -> Iterator[Shape]:
         """The first keep the shape's own rows and count, for a kernel that takes no others."""
         step, others = self.row_step, (0,) * (shape.count - 1)

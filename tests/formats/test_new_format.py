@@ -9,12 +9,12 @@ from gemmbench import formats
 from tests.conftest import ROOT
 from tests.copies import copy_of_gemmbench
 
-FORMAT_FILE = "gemmbench/formats/int8_weights.py"
-INT8 = {"dtype": "bfloat16", "weights": "int8"}
+FORMAT_FILE = "gemmbench/formats/fp8_weights.py"
+FP8 = {"dtype": "bfloat16", "weights": "fp8"}
 KERNELS = """
 import gemmbench
 
-@gemmbench.kernel(dtype="bfloat16", weights="int8", shapes="32x48x64")
+@gemmbench.kernel(dtype="bfloat16", weights="fp8", shapes="32x48x64")
 def linear(a, codes, scales):
     return (a.float() @ codes.float() * scales).bfloat16()
 """
@@ -33,8 +33,8 @@ def add_to_this_process(monkeypatch, package, path, name):
     monkeypatch.setattr(package, "kinds", lambda: kinds)
 
 
-def linear(a, codes, scales, bias=0):
-    return (a.float() @ codes.float() * scales + bias).bfloat16()
+def linear(a, codes, scales, residual=0):
+    return (a.float() @ codes.float() * scales + residual).bfloat16()
 
 
 def test_a_new_format_is_one_file(cli):
@@ -48,12 +48,11 @@ def test_a_new_format_is_one_file(cli):
     ("wrong", "fault"),
     [
         (lambda a, codes, scales: linear(a, codes, scales[0, 0]), "scales"),
-        (lambda a, codes, scales: linear(a, codes, scales.bfloat16()), "scales"),
-        (lambda a, codes, scales: linear(a, codes.clamp(min=-127), scales), "packing"),
+        (lambda a, codes, scales: linear(a, codes.float().clamp(max=416), scales), "packing"),
         (lambda a, codes, scales: linear(a[:, 1:], codes[1:], scales), "wrong-values"),
     ],
 )
 def test_a_wrong_kernel_of_a_new_format_fails_with_its_cause(monkeypatch, wrong, fault):
     add_to_this_process(monkeypatch, formats, FORMAT_FILE, "FORMAT")
     with pytest.raises(AssertionError, match=rf"\[{fault}\]"):
-        gemmbench.assert_correct(wrong, device="cpu", **INT8)
+        gemmbench.assert_correct(wrong, device="cpu", **FP8)

@@ -159,6 +159,7 @@ def twin(format, product=None, **more):
                 )
         else:
             total = product(*operands)
+        total = total.float() if dtype.is_floating_point and total.dtype == torch.int32 else total
         total = step(total) if bias is None else step(step(total) + bias)
         total = ACTIVATIONS[declared.get("activation")](total)
         out.copy_(total + out if declared.get("accumulate") else total)

@@ -187,7 +187,7 @@ def codes_unsigned(a, codes, scales, zeros):
     return wide(a, dequantise(codes & 15, scales, zeros)).bfloat16()
 
 
-@planted("packing", "misplaced or misread", **INT4)
+@planted("packing", "misreads -8 in B", **INT4)
 def lowest_code_clipped(a, codes, scales, zeros):
     return wide(a, dequantise(codes.clamp(min=-7), scales, zeros)).bfloat16()
 

@@ -52,6 +52,11 @@ def least_zero_point_clamped(a, b, scale_a, scale_b, zero_a):
     return right.w8a8(a, b, scale_a, scale_b, zero_a.clamp(min=-127))
 
 
+@planted("zeros", "right when they are 0", "w8a8 dynamic")
+def column_sums_in_int16(a, b, scale_a, scale_b, zero_a):
+    return (right.int8(a, b) - zero_a * b.sum(0).short()) * (scale_a * scale_b)
+
+
 @planted("scales", "loses bits of scale_b", "w8a8", op="grouped")
 def weight_scales_in_bfloat16(a, b, scale_a, scale_b):
     return right.w8a8(a, b, scale_a, scale_b.bfloat16().float())

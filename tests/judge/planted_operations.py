@@ -142,6 +142,13 @@ def batches_taken_in_pairs(a, b, out):
     out[:whole] = wide(a[:whole], b[:whole])
 
 
+@planted("layout", "A sliced from a wider tensor", **BATCHED)
+def batch_stride_worked_out_from_the_rows(a, b):
+    return wide(
+        a.as_strided(a.shape, (max(a.shape[d] * a.stride(d) for d in (1, 2)), *a.stride()[1:])), b
+    ).bfloat16()
+
+
 # Groups
 
 

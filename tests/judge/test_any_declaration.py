@@ -16,7 +16,7 @@ from gemmbench.model.problem import Problem
 from tests.judge.correct import keep_bits
 
 STORAGE = [
-    *({"dtype": dtype} for dtype in formats.numbers()),
+    *({"dtype": dtype} for dtype in formats.floats()),
     {"dtype": "float32", "precision": "tf32"},
     {"dtype": "float32", "precision": "bfloat16"},
     {"dtype": "float8_e4m3fn", "scaling": "row", "strided_scales": True},

@@ -9,6 +9,7 @@ from gemmbench.model.problem import Problem
 from gemmbench.report.check import result_row
 from gemmbench.timing.measure import measure_case
 from tests.judge.correct import CORRECT
+from tests.judge.declared import TWINS
 from tests.judge.planted import PLANTED
 from tests.judge.score import judged
 
@@ -27,9 +28,10 @@ def test_a_planted_fault_gets_its_own_diagnosis(name):
     assert says in outcome.reason
 
 
-@pytest.mark.parametrize("name", CORRECT)
+# The score has every twin, and test_combinations.py has each at a few shapes.
+@pytest.mark.parametrize("name", [*CORRECT, "uint4", "bfloat16 op=grouped"])
 def test_a_correct_kernel_passes(name):
-    outcome = judged(CORRECT[name], seed=1)
+    outcome = judged((CORRECT | TWINS)[name], seed=1)
     assert outcome.status == "pass", outcome.reason
 
 

@@ -5,20 +5,20 @@ import pytest
 import gemmbench
 from gemmbench import formats, ops
 from tests.copies import copy_of_gemmbench
-from tests.formats.test_new_format import FORMAT_FILE, INT8, add_to_this_process, example, linear
+from tests.formats.test_new_format import FORMAT_FILE, FP8, add_to_this_process, example, linear
 
-OPERATION_FILE = "gemmbench/ops/biased.py"
+OPERATION_FILE = "gemmbench/ops/residual.py"
 ON_FLOAT32 = """
-@gemmbench.kernel(op="biased")
-def dense(a, b, bias):
-    return a @ b + bias
+@gemmbench.kernel(op="residual")
+def dense(a, b, residual):
+    return a @ b + residual
 """
 
-biases = {}
+residuals = {}
 
 
-def caches_its_bias(a, b, bias):
-    return a @ b + biases.setdefault(id(bias), (bias, bias.clone()))[1]
+def caches_its_residual(a, b, residual):
+    return a @ b + residuals.setdefault(id(residual), (residual, residual.clone()))[1]
 
 
 def test_a_new_operation_is_one_file_and_works_with_a_new_format(cli):
@@ -34,11 +34,19 @@ def test_a_new_operation_is_one_file_and_works_with_a_new_format(cli):
 @pytest.mark.parametrize(
     ("wrong", "declared", "cause"),
     [
-        (lambda a, b, bias: a @ b, {}, "mishandles its input bias"),
-        (caches_its_bias, {}, "misses new values of bias"),
-        (lambda a, b, bias: a.bfloat16().float() @ b + bias, {}, "input A keeps 7 fraction bits"),
-        (lambda a, b, scales, bias: linear(a, b, 1, bias), INT8, "scales are wrong"),
-        (lambda a, b, s, bias: linear(a, b, s, bias * s), INT8, "mishandles its input bias"),
+        (lambda a, b, residual: a @ b, {}, "mishandles its input residual"),
+        (caches_its_residual, {}, "misses new values of residual"),
+        (
+            lambda a, b, residual: a.bfloat16().float() @ b + residual,
+            {},
+            "input A keeps 7 fraction bits",
+        ),
+        (lambda a, b, scales, residual: linear(a, b, 1, residual), FP8, "leaves out scales"),
+        (
+            lambda a, b, s, residual: linear(a, b, s, residual * s),
+            FP8,
+            "mishandles its input residual",
+        ),
     ],
 )
 def test_a_wrong_kernel_of_a_new_operation_fails_with_its_cause(
@@ -47,4 +55,4 @@ def test_a_wrong_kernel_of_a_new_operation_fails_with_its_cause(
     add_to_this_process(monkeypatch, formats, FORMAT_FILE, "FORMAT")
     add_to_this_process(monkeypatch, ops, OPERATION_FILE, "OPERATION")
     with pytest.raises(AssertionError, match=cause):
-        gemmbench.assert_correct(wrong, device="cpu", op="biased", **declared)
+        gemmbench.assert_correct(wrong, device="cpu", op="residual", **declared)

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 MX_BLOCK, NVFP4_BLOCK = 32, 16
 E2M1_MISREADINGS: Misreadings = {**NIBBLES, "the sign bit is dropped": lambda values: values.abs()}
-E2M1_ADVICE = "A code is a sign bit, and then an index into 0, 0.5, 1, 1.5, 2, 3, 4 and 6."
+E2M1_ADVICE = (
+    "Check the nibble order. A code is a sign bit, and then an index into 0, 0.5, 1, 1.5, 2, 3, 4 "
+    "and 6."
+)
 E8M0_ADVICE = "A scale is 2^(byte − 127), for each 32 along K, and is not swizzled."
 
 

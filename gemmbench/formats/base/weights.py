@@ -154,8 +154,9 @@ class Weights(Format):
         a, codes = self.selection(draws, shape)
         signs, ones = codes.sign(), self.block.ones(codes)
         low, high = self.scale_range(self.scale, output)
-        for exponent in (low, high):
-            yield range_probe(self.beside(a, signs), {"scales": ones * 2.0**exponent})
+        yield range_probe(self.beside(a, signs), {"scales": ones * 2.0**low})
+        # An activation may double a value on its way.
+        yield range_probe(self.beside(a / 2, signs), {"scales": ones * 2.0**high})
         if self.scale is E8M0 and low == E8M0.min_exponent:  # byte 0, with weights that are normal
             scales = {"scales": ones * 2.0 ** (low - 1)}
             yield range_probe(self.beside(a, signs * 4), scales, special=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from gemmbench.formats.base.format import Decoded, Format
-from gemmbench.formats.base.numbers import Number
+from gemmbench.formats.base.numbers import FLOAT32, Integer, Number
 from gemmbench.formats.base.probes import Evidence, Operands, Probe
 from gemmbench.model.faults import Fault
 from gemmbench.model.problem import Problem, Shape
@@ -79,13 +79,10 @@ class Operation:
         fused: bool = True,
     ) -> None:
         self.format, self.output = format, output
+        # An integer sum reaches a floating-point output by way of float32.
+        unit = format.accumulator.unit or (0.0 if isinstance(output, Integer) else FLOAT32.unit)
         self.epilogue = Epilogue(
-            output,
-            format.accumulator.unit,
-            bool(bias),
-            activation or "",
-            bool(accumulate),
-            bool(fused),
+            output, unit, bool(bias), activation or "", bool(accumulate), bool(fused)
         )
 
     @property
@@ -137,6 +134,10 @@ class Operation:
     def arranged(self, stored: Operands, shape: Shape) -> Operands:
         """The format's operands with their leading axes, and then any that say how they pair."""
         return stored
+
+    def spelt_out(self, shape: Shape) -> Shape:
+        """So that a diagnosis, or a crash, shows how it was arranged."""
+        return shape
 
     def arrangements(self, shape: Shape) -> Iterator[Shape]:
         """Other counts and groups at which to probe, with this N and K."""
