@@ -26,7 +26,7 @@ _PAST_16_BITS = ((3, 65601, 16), (65601, 3, 16))  # and so past what a grid's y 
 
 
 def probe_edges(tested: KernelUnderTest) -> None:
-    even = tested.fit(*(_OTHER_SIDES,) * 3)
+    even = Shape(_OTHER_SIDES, _OTHER_SIDES, _OTHER_SIDES)
     shapes: list[Shape | tuple[int, int, int]] = []
     for axis, step in zip("mnk", tested.spec.align, strict=True):
         sizes = [size for tile in _TILES for size in (tile + step, tile - step) if size > 0]
