@@ -207,6 +207,20 @@ def _known(name: str, *, tf32: bool, expected_wrong: tuple[str, ...] = ()) -> Bu
     return BuiltIn.of(made.declaring(expected_wrong=expected_wrong))
 
 
+def _known_one_column(name: str, shape: str) -> BuiltIn:
+    """It claims one rounding, as addmm has for any other N."""
+    made = kernel(
+        "bfloat16",
+        name=name,
+        uses="torch",
+        b_layout="column",
+        bias=True,
+        shapes=shape,
+        devices="cuda",
+    )(layers.addmm)
+    return BuiltIn.of(made.declaring(expected_wrong=(shape,)))
+
+
 KERNELS = [
     _mm("torch-fp32", b_layout="row"),
     _mm("torch-tf32", tf32=True, precision="tf32", devices="cuda"),
@@ -287,5 +301,6 @@ KERNELS = [
     # A known case: both claim float32, and the first leaves TF32 on.
     _known("known-torch-tf32-on", tf32=True, expected_wrong=("3x3x3",)),
     _known("known-torch-tf32-off", tf32=False),
+    _known_one_column("known-torch-bias-one-column", "256x1x1024"),
 ]
 BACKEND = Backend(KERNELS, place=1)
