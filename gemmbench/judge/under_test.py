@@ -89,7 +89,9 @@ class KernelUnderTest(Trials):
         """Around the kernel's own code, so that what it raises is told from the judge's errors."""
         compiled.lift_limits()
         call = (str(trial.shape), layouts_text(self.layouts))
-        with phases.calling(f"{doing} {trial.note}".strip(), calls, call):
+        # A crash or a hang gets no further diagnosis, and this is the likeliest cause.
+        empty = ", where a group is empty" * (0 in trial.shape.groups)
+        with phases.calling(f"{doing} {trial.note}{empty}".strip(), calls, call):
             try:
                 yield
             except (Unsupported, Fault, KernelRaised):

@@ -15,7 +15,7 @@ USUAL_COUNT = 8  # of batches or groups, for a shape that gives none
 
 _SIZE, _BY = r"\s*[0-9]{1,18}\s*", "[x×*]"
 _PROBLEM = re.compile(
-    rf"(?:(?P<count>{_SIZE}){_BY})?(?:(?P<m>{_SIZE})|\((?P<groups>{_SIZE}(?:\+{_SIZE})*)\))"
+    rf"(?:(?P<count>{_SIZE}){_BY})?(?:(?P<m>{_SIZE})|\s*\((?P<groups>{_SIZE}(?:\+{_SIZE})*)\)\s*)"
     rf"{_BY}(?P<n>{_SIZE}){_BY}(?P<k>{_SIZE})(?P<words>(?:-\w+)*)"
 )
 

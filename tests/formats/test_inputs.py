@@ -19,6 +19,28 @@ def test_a_problem_reads_back_from_its_name(m, n, k, distribution):
     assert Problem.parse(str(problem)) == problem
 
 
+@pytest.mark.parametrize(
+    "text", ["8x4x5x6", "8x4x5x6-skewed", "4x5x6-uniform-skewed", "3x(67+0+5)x8x8-outliers-nt"]
+)
+def test_batches_and_groups_read_back_too(text):
+    assert str(Problem.parse(text.upper().replace("X", " × "))) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("0x4x5x6", "its count, M, N and K must be from 1"),
+        ("2x(1+2+3)x5x6", "the rows of each group"),
+        ("(0+0)x5x6", "must be from 1"),
+        ("8x4x5x6-skewd", "Did you mean skewed"),
+        ("1x2x3x4x5", "is not a shape"),
+    ],
+)
+def test_a_bad_shape_is_refused_with_the_cause(text, says):
+    with pytest.raises(UsageError, match=says):
+        Problem.parse(text)
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_inputs_never_change(device):
     """Stored errors are comparable only while these stay as they are."""

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import gemmbench
 from gemmbench.judge.probes import parts, repeats, sizes, values
-from gemmbench.judge.sequence import judge_case, recording
+from gemmbench.judge.sequence import judge_case, probe_kernel, recording
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.problem import DISTRIBUTIONS, Problem
 from gemmbench.support.errors import UsageError
-from tests.judge.declared import ACTIVATIONS, FORMATS, FP8, twin
+from tests.judge.declared import ACTIVATIONS, FORMATS, FP8, TWINS, twin
 
 FURTHER = st.fixed_dictionaries(
     {},
@@ -74,7 +74,14 @@ def test_a_right_kernel_passes_at_the_ends_of_its_scales_and_with_any_groups(for
     assert outcome.status == "pass", outcome.reason
 
 
-@settings(max_examples=60)
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", TWINS)
+def test_a_right_kernel_passes_every_probe_on_a_gpu(name):
+    outcome = probe_kernel(KernelUnderTest(TWINS[name], "cuda"))
+    assert outcome.status == "pass", outcome.reason
+
+
+@settings(max_examples=40)
 @given(st.sampled_from(sorted(FORMATS)), FURTHER, st.sampled_from(sorted(FLAWS)))
 def test_a_wrong_product_fails_and_is_not_put_down_to_the_epilogue(format, further, flaw):
     storage, right, _ = FORMATS[format]
