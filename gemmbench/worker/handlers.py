@@ -25,6 +25,7 @@ from gemmbench.model.measurement import (
     Outcome,
 )
 from gemmbench.model.problem import Problem
+from gemmbench.model.replay import ReplaySpec
 from gemmbench.support import phases
 from gemmbench.timing import samplers
 from gemmbench.timing.measure import measure_case
@@ -114,6 +115,8 @@ class Handlers:
         match request:
             case protocol.Probe(timed, index_limit, quick):
                 outcome = probe_kernel(tested, index_limit, timed=timed, quick=quick)
+                if isinstance(tested.spec, ReplaySpec):  # which has only the model's own layouts
+                    outcome.not_probed = [n for n in outcome.not_probed if "contiguous=" not in n]
                 at = list(timed) if tested.seen.declined_the_usual_shape else None
                 return protocol.Probed(**outcome.outcome, at=at, files=files_read.so_far())
             case protocol.ListConfigs(shapes):

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from gemmbench.backends.replay.declarations import adds_in_place, scale_blocks
+from gemmbench.backends.replay.declarations import adds_in_place, microscaled_format, scale_blocks
 from gemmbench.backends.replay.specs import problem_of
 from gemmbench.backends.replay.strides import laid_out
+from gemmbench.backends.torch.quantised import pack_microscaled
 from gemmbench.formats.base.probes import Operands
 from gemmbench.model.product import OPERATORS, Product
 from gemmbench.support.errors import Unsupported
@@ -20,6 +21,7 @@ def named(product: Product, operands: Sequence[Tensor]) -> Operands:
     """The judge gives them in the order of docs/kernels.md."""
     names = ["a", "b"]
     names += ["scale_a", "scale_b"] * ("scaled" in product.operator)
+    names += ["whole_a", "whole_b"] * (microscaled_format(product) == "nvfp4")
     names += ["scales"] * ("pack" in product.operator) + ["zeros"] * ("int4" in product.operator)
     names += ["offsets"] * bool(product.group_sizes) + ["bias"] * bool(product.bias)
     return dict(zip(names, operands, strict=True))
@@ -33,21 +35,24 @@ def has_own_shape(product: Product, operands: Operands) -> bool:
     return (a.shape[-2], b.shape[-1], a.shape[-1], max(counts, default=0)) == (*shape, shape.count)
 
 
-def tensors_of(product: Product, operands: Operands) -> dict[str, Tensor]:
+def tensors_of(product: Product, operands: Operands) -> list[Tensor]:
+    """One for each of the product's."""
     own, a = has_own_shape(product, operands), operands["a"]
     given, tensors = _given(product, operands, own), {}
     for recorded in product.tensors:
-        values = given.get(recorded.name)
+        # NVFP4's scales come in lists: those of the blocks, and then the whole tensor's.
+        name = f"whole {recorded.name}" if recorded.name in tensors else recorded.name
+        values = given.get(name)
         if values is None:
             # NaN must not reach the result from an output, nor from a C whose beta is 0.
             sizes = recorded.sizes if own else _unread_sizes(product, recorded.name, operands)
             fill = 1 if recorded.name == "scale_result" else math.nan
             values = torch.full(sizes, fill, device=a.device).to(getattr(torch, recorded.dtype))
         values = _with_rank(values, len(recorded.sizes))
-        tensors[recorded.name] = laid_out(values, recorded) if own else values
+        tensors[name] = laid_out(values, recorded) if own else values
     if "out" in tensors and adds_in_place(product):
         tensors["out"] = tensors["self"]
-    return tensors
+    return list(tensors.values())
 
 
 def _given(product: Product, operands: Operands, own: bool) -> dict[str, Tensor]:
@@ -68,6 +73,8 @@ def _given(product: Product, operands: Operands, own: bool) -> dict[str, Tensor]
         given[names.b] = _packed_int4(product, b)
     elif "int8pack" in product.operator:
         given |= {names.b: b.t(), "scales": operands["scales"]}
+    elif microscaled_format(product):
+        given |= _microscaled(product, operands, own)
     elif "scaled" in product.operator:
         given |= _scales(product, operands, own)
     return given
@@ -83,6 +90,18 @@ def _scales(product: Product, operands: Operands, own: bool) -> dict[str, Tensor
         scale_a = scale_a if of_a == 1 else scale_a.t()
         scale_b = scale_b.t() if of_b == 1 else scale_b
     return {"scale_a": scale_a, "scale_b": scale_b}
+
+
+def _microscaled(product: Product, operands: Operands, own: bool) -> dict[str, Tensor]:
+    if not own or product.device != "cuda":
+        raise Unsupported("its scales are swizzled for a GPU, and only at its own shape")
+    stored = (values for name, values in operands.items() if name != "bias")
+    names = ("self", "mat2", "scale_a", "scale_b", "whole scale_a", "whole scale_b")
+    packed = dict(zip(names, pack_microscaled(*stored), strict=False))
+    for name in ("scale_a", "scale_b"):
+        sizes = next(tensor.sizes for tensor in product.tensors if tensor.name == name)
+        packed[name] = packed[name].view(-1, *sizes[1:])
+    return packed
 
 
 def _packed_int4(product: Product, codes: Tensor) -> Tensor:

@@ -10,6 +10,11 @@ from gemmbench.support.errors import Unsupported
 
 _FLOATS = ("float64", "float32", "bfloat16", "float16")
 _FP8 = ("float8_e4m3fn", "float8_e5m2")
+_MICROSCALED: dict[tuple[str, ...], str] = {
+    ("float8_e4m3fn", "float8_e8m0fnu"): "mxfp8",
+    ("float4_e2m1fn_x2", "float8_e8m0fnu"): "mxfp4",
+    ("float4_e2m1fn_x2", "float8_e4m3fn", "float32"): "nvfp4",
+}
 _BLOCK = 128
 # torch's ScalingType, by which the _v2 operators are told what their scales are.
 _RECIPES: dict[int, str | int] = {0: "tensor", 1: "row", 4: 1, 5: _BLOCK}
@@ -98,12 +103,21 @@ def output_dtype(product: Product) -> str:
     return str(dict(product.options).get("out_dtype") or usual)
 
 
+def microscaled_format(product: Product) -> str | None:
+    """By its elements and its scales, which must be swizzled as Blackwell reads them."""
+    scales = (tensor.dtype for tensor in product.tensors if tensor.name == "scale_a")
+    is_swizzled = dict(product.options).get("swizzle_a", (1,)) in ((1,), (1, 0))
+    if product.is_grouped or product.a.dtype != product.b.dtype or not is_swizzled:
+        return None
+    return _MICROSCALED.get((product.a.dtype, *scales))
+
+
 def scale_blocks(product: Product) -> list[str | int]:
     """For A and then B: tensor, row, or how many of A's rows or B's columns share a block."""
     options, (m, n, k) = dict(product.options), product.mnk
     scales = [tensor for tensor in product.tensors if tensor.name in ("scale_a", "scale_b")]
     if [scale.dtype for scale in scales] != ["float32"] * 2:
-        raise Unsupported("only float32 scales are replayed, and not those of MX or NVFP4")
+        raise Unsupported("the judge has no format for these scales")
     if product.is_grouped:
         return ["row", "row"]
     if recipes := [options[name] for name in ("recipe_a", "recipe_b") if name in options]:
@@ -122,13 +136,17 @@ def _format(product: Product) -> dict[str, Any]:
     declared: dict[str, Any] = {"dtype": dtype, "out_dtype": output}
     if operator == "_int_mm" and dtype == product.b.dtype == "int8":
         return declared | {"align": (1, 8, 8)}
-    if "scaled" in operator:
+    if microscaled := microscaled_format(product):
+        declared |= {"dtype": microscaled, "align": (1, 16, 32)}
+    elif "scaled" in operator:
         declared |= _scaling(product)
     elif dtype not in _FLOATS:
         raise Unsupported(f"the judge has no format for {dtype} in {operator}")
     elif "int4pack" in operator:
         group = dict(product.options).get("qGroupSize")
-        declared |= {"weights": "int4", "group": group, "align": (1, 16, 1)}
+        # On a GPU, K is packed in tiles of 16, as many at a time as twice B's last size.
+        step = 1 if operator.endswith("_for_cpu") else 32 * product.b.sizes[-1]
+        declared |= {"weights": "int4", "group": group, "align": (1, 16, step)}
     elif "int8pack" in operator:
         declared |= {"weights": "int8", "scale_dtype": dtype, "align": (1, 1, 16)}
     else:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from gemmbench.backends.replay import flags
-from gemmbench.backends.replay.declarations import declarations_of
+from gemmbench.backends.replay.declarations import declarations_of, extras_of
 from gemmbench.backends.torch.flags import Setting, applied
 from gemmbench.kernels.kernel import Kernel
 from gemmbench.model.product import Product
@@ -16,7 +16,9 @@ from gemmbench.support.errors import Unsupported
 
 _KEYWORDS = ("beta", "alpha", "use_gelu")  # which the schemas take only by name, as they do `out`
 # How torch says that this build or device has no such kernel at all.
-_NO_KERNEL = re.compile(r"not implemented for|only supported|not available for|Could not run 'aten")
+_NO_KERNEL = re.compile(
+    "not implemented for|(only|not).supported|Could not run 'aten", re.IGNORECASE
+)
 
 
 def keywords_of(product: Product) -> dict[str, Any]:
@@ -36,8 +38,14 @@ class _Replay(Kernel):
 
 def replay_of(spec: ReplaySpec) -> Kernel:
     """Raises Unsupported if this torch lacks the operator, or a switch that was set."""
-    call = _Call(spec.product)
-    return _Replay(spec, call.run, call.prepare, call.finish, options=declarations_of(spec.product))
+    call, options = _Call(spec.product), declarations_of(spec.product)
+    control = one_product if extras_of(spec.product).groups_divide else None
+    return _Replay(spec, call.run, call.prepare, call.finish, control, options=options)
+
+
+def one_product(a: Any, b: Any, offsets: Any) -> Any:
+    """The control for groups that divide K or N, with the same FLOPs."""
+    return (a[0] if a.dim() == 3 else a) @ b
 
 
 class _Call:
@@ -61,8 +69,8 @@ class _Call:
 
         by_name = named(self._product, operands)
         self._is_own_shape = has_own_shape(self._product, by_name)
-        tensors = tensors_of(self._product, by_name)
-        given = self._product.arguments(lambda t: tensors[t.name], lambda n: getattr(torch, n))
+        tensors = dict(zip(self._product.tensors, tensors_of(self._product, by_name), strict=True))
+        given = self._product.arguments(tensors.__getitem__, lambda name: getattr(torch, name))
         taken = self._operator._schema.arguments
         if unknown := given.keys() - {argument.name for argument in taken}:
             raise Unsupported(f"this torch's {self._operator} takes no {min(unknown)}")

@@ -21,7 +21,7 @@ from gemmbench.support.errors import Unsupported, UsageError
 
 _SHORT = {
     **{"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"},
-    **{"float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2"},
+    **{"float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2", "float4_e2m1fn_x2": "e2m1"},
 }
 _FLAG_WORDS = {
     ("fp32_precision", "tf32"): "tf32",
@@ -55,12 +55,12 @@ def spec_of(product: Product) -> ReplaySpec:
         spec, unsupported = Spec("", dtype, output_dtype(product), dtype), str(reason)
     words, kind, own = _words(product), _kind(product), _own(product)
     kind += [item for item in spec.options if item[0] == "block"]
-    name = "-".join([*words, *([_digest(kind, own)[:_HASH_CHARACTERS]] if kind or own else [])])
+    name = _name(words, kind, own)
     declared = {field.name: getattr(spec, field.name) for field in dataclasses.fields(Spec)}
     declared |= {"name": name, "fingerprint": _digest(words, kind, own)}
     if kind or own:  # so that it shares inputs with no other kernel
         declared["options"] = (*spec.options, ("replay", name))
-    probed_as = f"{'-'.join(words)} {_digest(kind)}"
+    probed_as = _name(words, kind, [])
     return ReplaySpec(**declared, product=product, probed_as=probed_as, unsupported=unsupported)
 
 
@@ -82,6 +82,10 @@ def _declared(product: Product) -> Spec:
     # Groups that divide K or N are no part of a shape, which counts them as it does batches.
     divided = extras_of(product).groups_divide
     return dataclasses.replace(spec, leading_axis="batch") if divided else spec
+
+
+def _name(words: list[str], kind: list[object], own: list[object]) -> str:
+    return "-".join([*words, _digest(kind, own)[:_HASH_CHARACTERS]] if kind or own else words)
 
 
 def _words(product: Product) -> list[str]:

@@ -103,7 +103,7 @@ def calls_on(device):
         "full sums": under(MATMUL, "allow_bf16_reduced_precision_reduction", False, BF16, 8192),
         "float16 sums": under(MATMUL, "allow_fp16_accumulation", True, FP16, 8192),
         "wide output": lambda: torch.mm(h(K, M).t(), h(K, N), out_dtype=torch.float32),
-        "fp8 blocks": lambda: fp8(t(5, 256).t(), t(3, 8)[:, :5].t(), sizes=(256, 384, 640)),
+        "fp8 blocks": lambda: fp8(t(4, 256).t(), t(3, 4).t(), sizes=(256, 384, 512)),
         "fp8 v2": lambda: fp8_v2(t(256, 1), "RowWise", t(1, 384), "RowWise"),
         "fp8 v2 blocks": lambda: fp8_v2(t(5, 256).t(), rows, t(3, 8).t(), squares),
         "fp8 v2 thin blocks": lambda: fp8_v2(t(5, 256).t(), rows, t(5, 384).t(), rows),

@@ -3,17 +3,18 @@
 python -m tests.backends.replay.steps
 """
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import torch
 import transformers
 
-from tests.backends.replay.profiles import profiled, recorded, timed_call
+from gemmbench.stacks.stack import Stack
+from gemmbench.verdicts.totals import total_of
+from gemmbench.worker.client import Options
+from gemmbench.worker.runner import Runner
+from tests.backends.replay.profiles import profiled, recorded, replayed, timed_call
 
 SIZES = {
     "cpu": {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 160, "num_hidden_layers": 1},
@@ -74,25 +75,26 @@ def _warm_seconds(call, repeats=10):
     return statistics.median(samples)
 
 
-def _totals(make, folder):
-    step, workload, report = make("cuda"), folder / "step.json", folder / "report.json"
-    cases = recorded(step, workload, "cuda")
+def _totals(make, runner, folder):
+    step = make("cuda")
+    cases = recorded(step, folder / "step.json", "cuda")
     step()
-    seen = profiled(lambda: [step() for _ in range(3)], "cuda").seconds / 3
+    seen = profiled(step, "cuda")
+    same = replayed(cases, "cuda").calls == seen.calls
+    profiler = statistics.median(
+        [seen.seconds, *(profiled(step, "cuda").seconds for _ in range(2))]
+    )
     warm = sum(case.calls * _warm_seconds(timed_call(case, "cuda")) for case in cases)
-    torch.cuda.empty_cache()
-    check = ["check", "--workload", workload, "--json", report, *sys.argv[2:]]
-    subprocess.run([sys.executable, "-m", "gemmbench", *check], check=False)
-    total = json.loads(report.read_text())["total"]
+    cold, timed = total_of(runner.measure(cases))
     return (
-        f"{make.__name__}: the profiler saw {seen * 1e3:.2f} ms. gemmbench gives "
-        f"{total['seconds'] * 1e3:.2f} ms ({total['seconds'] / seen - 1:+.1%}) over "
-        f"{total['problems']} of {len(cases)} products, and warm replays {warm * 1e3:.2f} ms."
+        f"{make.__name__}: {timed} of {len(cases)} products, in {seen.calls.total()} calls, launch "
+        f"{'the same' if same else 'OTHER'} kernels. The profiler saw {profiler * 1e3:.2f} ms. "
+        f"The total is {cold * 1e3:.2f} ms ({cold / profiler - 1:+.1%}), and "
+        f"{warm * 1e3:.2f} ms ({warm / profiler - 1:+.1%}) with warm caches."
     )
 
 
 if __name__ == "__main__":
-    for make in STEPS:
-        if sys.argv[1:2] in ([], [make.__name__]):
-            with tempfile.TemporaryDirectory() as scratch:
-                print(_totals(make, Path(scratch)), flush=True)
+    with Runner(Stack(), Options("cuda")) as runner, tempfile.TemporaryDirectory() as scratch:
+        for make in STEPS:
+            print(_totals(make, runner, Path(scratch)), flush=True)

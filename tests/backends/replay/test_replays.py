@@ -1,9 +1,12 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from gemmbench.backends.replay.kernel import replay_of
-from gemmbench.backends.replay.specs import spec_of
+from gemmbench.backends.replay.specs import problem_of, spec_of
+from gemmbench.backends.torch import quantised
 from gemmbench.judge.sequence import judge_case, probe_kernel
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import Measurement
@@ -75,6 +78,34 @@ def test_a_replay_claims_what_its_flags_allow(flags, dtype, on_gpu, on_cpu):
     tensors = tuple(Tensor(name, dtype, (8, 8), (8, 1)) for name in ("self", "mat2"))
     products = (Product("mm", tensors, flags=flags, device=device) for device in ("cuda", "cpu"))
     assert [spec_of(product).claim for product in products] == [on_gpu, on_cpu]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "element", "scales"),
+    [
+        ("mxfp8", "float8_e4m3fn", [("float8_e8m0fnu", (128, 4))]),
+        ("mxfp4", "float4_e2m1fn_x2", [("float8_e8m0fnu", (512,))]),
+        ("nvfp4", "float4_e2m1fn_x2", [("float8_e4m3fn", (1024,)), ("float32", (1,))]),
+    ],
+)
+def test_blackwells_formats_get_the_recorded_tensors(dtype, element, scales, monkeypatch):
+    """Its operator is not called, since that takes a Blackwell."""
+    monkeypatch.setattr(quantised, "current_target", lambda: SimpleNamespace(arch=100))
+    k = 128 if dtype == "mxfp8" else 64
+    tensors = [Tensor("self", element, (48, k), (k, 1)), Tensor("mat2", element, (k, 32), (1, k))]
+    for name in ("scale_a", "scale_b"):
+        tensors += [Tensor(name, kind, size, torch.empty(size).stride()) for kind, size in scales]
+    swizzle = (1, 0)[: len(scales)]
+    options = [(f"{word}_{side}", swizzle) for word in ("recipe", "swizzle") for side in "ab"]
+    options.append(("out_dtype", "bfloat16"))
+    product = Product("_scaled_mm_v2", tuple(tensors), tuple(options), device="cuda")
+    tested = KernelUnderTest(replay_of(spec_of(product)), "cpu")
+    trial = tested.random_trial(problem_of(product))
+    a, b, scale_a, _, _, scale_b, *_ = tested.prepare(trial, tested.stage(trial))[0]
+    assert (tested.spec.dtype, str(trial.shape)) == (dtype, "48x32x128")
+    assert [(str(t.dtype), t.shape, t.stride()) for t in (a, b, *scale_a, *scale_b)] == [
+        (f"torch.{t.dtype}", t.sizes, t.strides) for t in tensors
+    ]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ON_GPU)])
