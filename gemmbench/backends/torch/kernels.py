@@ -207,8 +207,8 @@ def _known(name: str, *, tf32: bool, expected_wrong: tuple[str, ...] = ()) -> Bu
     return BuiltIn.of(made.declaring(expected_wrong=expected_wrong))
 
 
-def _known_one_column(name: str, shape: str) -> BuiltIn:
-    """It claims one rounding, as addmm has for any other N."""
+def _known_unfused(name: str, shape: str) -> BuiltIn:
+    """It claims one rounding, which addmm keeps to on aligned shapes."""
     made = kernel(
         "bfloat16",
         name=name,
@@ -217,7 +217,7 @@ def _known_one_column(name: str, shape: str) -> BuiltIn:
         bias=True,
         shapes=shape,
         devices="cuda",
-    )(layers.addmm)
+    )(layers.with_bias)
     return BuiltIn.of(made.declaring(expected_wrong=(shape,)))
 
 
@@ -268,13 +268,14 @@ KERNELS = [
     _microscaled("mxfp8", quantised.mx, reproducers.MX),
     _microscaled("mxfp4", quantised.mx, reproducers.MX),
     _microscaled("nvfp4", quantised.nvfp4, reproducers.NVFP4),
-    _layer("torch-bias", layers.with_bias, bias=True),
+    # On unaligned shapes, cuBLAS may round before it adds the bias, as a known case below shows.
+    _layer("torch-bias", layers.with_bias, bias=True, align=(1, 8, 8), contiguous=True),
     _layer(
         "torch-bias-gelu",
         layers.with_bias_and_gelu,
         bias=True,
         activation="gelu_tanh",
-        align=(1, 8, 8),  # where N or K is 1, torch rounds before a separate GELU
+        align=(1, 8, 8),
         contiguous=True,
         devices="cuda",
     ),
@@ -301,6 +302,6 @@ KERNELS = [
     # A known case: both claim float32, and the first leaves TF32 on.
     _known("known-torch-tf32-on", tf32=True, expected_wrong=("3x3x3",)),
     _known("known-torch-tf32-off", tf32=False),
-    _known_one_column("known-torch-bias-one-column", "256x1x1024"),
+    _known_unfused("known-torch-bias-unfused", "256x1x1024"),
 ]
 BACKEND = Backend(KERNELS, place=1)

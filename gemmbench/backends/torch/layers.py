@@ -13,12 +13,6 @@ _MOST_GROUPS = 1023
 
 
 def with_bias(a: Any, b: Any, bias: Any, *, out: Any) -> None:
-    if a.is_cuda and len(bias) == 1:
-        raise Unsupported("with one column, addmm rounds before it adds the bias: a known case")
-    addmm(a, b, bias, out=out)
-
-
-def addmm(a: Any, b: Any, bias: Any, *, out: Any) -> None:
     import torch
 
     with applied(precision_settings(tf32=False)):
