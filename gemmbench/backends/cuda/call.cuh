@@ -9,8 +9,9 @@ struct Call {
   const void* a;
   const void* b;
   void* out;
-  const void* first_extra;   // INT4: group scales. FP8: A's scales.
-  const void* second_extra;  // INT4: group zeros. FP8: B's scales.
+  // The operands after A and B: A's and B's scales, INT4's scales and zeros, a bias, or offsets.
+  const void* first_extra;
+  const void* second_extra;
   void* workspace;
   int m, n, k;
   int group;

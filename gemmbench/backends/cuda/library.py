@@ -22,11 +22,12 @@ RUN_TIME_SETTINGS = {"swizzle": 1, "along_m": 0, "splits": 1}
 
 
 class _Call(ctypes.Structure):
-    """`Call` in call.cuh."""
+    """`Call` in call.cuh, and then what `GroupedCall` in sm90_grouped.cu adds to it."""
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS),
         *((name, ctypes.c_int) for name in _INTEGERS),
+        ("groups", ctypes.c_int),
     )
 
 
@@ -84,6 +85,7 @@ def launcher(name: str, build: Callable[[Target, Tile], Build]) -> Callable[...,
             n=n,
             k=k,
             group=group,
+            groups=len(b) if b.dim() == 3 else 1,
             **{key: tile.get(key, default) for key, default in RUN_TIME_SETTINGS.items()},
             multiprocessors=torch.cuda.get_device_properties(a.device).multi_processor_count,
         )

@@ -27,6 +27,11 @@ def _in_each_order(*tiles: Tile) -> list[Tile]:
     ]
 
 
+def _in_both_directions(*tiles: Tile) -> list[Tile]:
+    """For shapes with too few tiles to swizzle."""
+    return [tile for tile in _in_each_order(*tiles) if tile["swizzle"] == 1]
+
+
 def sm80(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype) // 2
     return {"large": [_sm80(m, n, k, 64, 64, 3) for m, n in ((128, 128), (128, 256), (256, 128))]}
@@ -38,6 +43,12 @@ def sm90(dtype: str) -> Candidates:
     return {
         "large": _in_each_order(_sm90(128, 256, k, (2, 1)), _sm90(256, 128, k, (1, 2)), pingpong)
     }
+
+
+def sm90_fused(dtype: str) -> Candidates:
+    k = elements_in(_SWIZZLE_BYTES, dtype)
+    narrow = _in_both_directions(*(_sm90(64, n, k, (1, 1), pingpong=1) for n in (64, 128)))
+    return {"decode": narrow, "small": narrow, **sm90(dtype)}
 
 
 def sm90_int4(dtype: str) -> Candidates:
@@ -54,6 +65,19 @@ SM90_PROMOTING: Candidates = {
     "large": _in_each_order(
         *(_sm90(128, n, 128, cluster) for n in (128, 192) for cluster in ((2, 1), (1, 2)))
     )
+}
+# pack_block_scales lays the scales out for this tile, with no cluster along M.
+_BLOCK_SCALED = [_sm90(128, 128, 128, (1, width)) for width in (1, 2)]
+SM90_BLOCK_SCALED: Candidates = {
+    "decode": _in_both_directions(*_BLOCK_SCALED),
+    "small": _in_both_directions(*_BLOCK_SCALED),
+    "large": _in_each_order(*_BLOCK_SCALED),
+}
+_GROUPED = [_sm90(128, n, 64, (1, 2)) for n in (128, 256)]
+SM90_GROUPED: Candidates = {
+    "decode": _in_both_directions(*_GROUPED),
+    "small": _in_both_directions(*_GROUPED),
+    "large": _in_both_directions(*_GROUPED, _sm90(128, 256, 64, (2, 1))),
 }
 _SIMT_BLOCKS = [
     (128, 128, 8, 32, 64),

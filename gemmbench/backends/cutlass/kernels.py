@@ -7,7 +7,7 @@ from typing import Any
 
 from gemmbench.backends.backend import Backend, BuiltIn, Candidates, elements_in
 from gemmbench.backends.cuda.library import RUN_TIME_SETTINGS, launcher
-from gemmbench.backends.cutlass import candidates, packing, python_interface, reproducers
+from gemmbench.backends.cutlass import candidates, features, packing, python_interface, reproducers
 from gemmbench.kernels.kernel import Function, kernel
 from gemmbench.model.measurement import Tile
 from gemmbench.stacks.builds import Build, Target
@@ -188,6 +188,52 @@ KERNELS = [
     _sm90_int4("cutlass-int4-reordered", packing.pack_reordered, reordered=True),
     _sm90_fp8_int4("cutlass-fp8-int4", packing.pack_plain),
     _sm90_fp8_int4("cutlass-fp8-int4-lookup", packing.pack_lookup, lookup=True),
+    _cutlass(
+        "cutlass-int8",
+        "sm90_fused.cu",
+        {"W8A8": True},
+        candidates.sm90_fused("int8"),
+        sm90_only=True,
+        ask_headers=features.ask_for_broadcasts,
+        dtype="int8",
+        scaling="row",
+        align=(1, 8, 16),
+    ),
+    _cutlass(
+        "cutlass-fp8-block",
+        "sm90_fp8_block.cu",
+        {},
+        candidates.SM90_BLOCK_SCALED,
+        sm90_only=True,
+        ask_headers=features.ask_for_block_scales,
+        dtype=_FP8,
+        scaling="block",
+        align=(1, 8, 128),  # many releases refuse a K that ends inside a block
+        prepare=packing.pack_block_scales,
+    ),
+    _cutlass(
+        "cutlass-bias-gelu",
+        "sm90_fused.cu",
+        {"W8A8": False},
+        candidates.sm90_fused("bfloat16"),
+        sm90_only=True,
+        ask_headers=features.ask_for_broadcasts,
+        dtype="bfloat16",
+        bias=True,
+        activation="gelu_tanh",
+        align=(1, 8, 8),
+    ),
+    _cutlass(
+        "cutlass-grouped",
+        "sm90_grouped.cu",
+        {},
+        candidates.SM90_GROUPED,
+        sm90_only=True,
+        ask_headers=features.ask_for_groups,
+        dtype="bfloat16",
+        op="grouped",
+        align=(1, 8, 8),
+    ),
     _cutlass(
         "cutlass-sm80-int4",
         "sm80_int4.cu",

@@ -1,4 +1,4 @@
-"""Laying INT4 weights out for each CUTLASS kernel. Codes come in as K×N int8, from -8 to 7."""
+"""Laying operands out for each CUTLASS kernel. INT4 codes come in as K×N int8, from -8 to 7."""
 
 from typing import TYPE_CHECKING
 
@@ -47,3 +47,25 @@ def pack_fragments(
     factors = torch.stack([scales, zeros]).view(2, k // 128, n // 16, 2, 8)
     packed = _nibbles(parts.permute(7, 0, 1, 9, 3, 2, 4, 6, 5, 8))
     return a, packed, factors.permute(2, 1, 4, 0, 3).contiguous()
+
+
+def pack_block_scales(
+    a: "Tensor", b: "Tensor", scale_a: "Tensor", scale_b: "Tensor"
+) -> tuple["Tensor", ...]:
+    """For sm90_fp8_block.cu, whose tile has 128 of A's scales and one of B's at each step of K.
+
+    Older releases also read scales for the idle tiles that fill up a swizzle or a cluster. Along M
+    those are fewer than the real tiles, so the reads end in the second copy. Along N the tiles are
+    rounded up to as many as 16, so B's scales are padded.
+    """
+    by_column = _in_both_orders(scale_b.t(), per_tile=1, padded_to=16)
+    return a, b, _in_both_orders(scale_a, per_tile=128, padded_to=128), by_column
+
+
+def _in_both_orders(scales: "Tensor", *, per_tile: int, padded_to: int) -> "Tensor":
+    """Tile by tile, and then with rows fastest, so that saved inputs suit every release."""
+    import torch
+
+    padded = torch.nn.functional.pad(scales, (0, 0, 0, -len(scales) % padded_to))
+    by_tile = padded.unflatten(0, (-1, per_tile)).transpose(1, 2)
+    return torch.cat([by_tile.flatten(), padded.t().flatten()])

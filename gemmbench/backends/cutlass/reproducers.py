@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gemmbench.backends.backend import Reproducer, WriteReproducer
 from gemmbench.backends.cuda.library import RUN_TIME_SETTINGS
+from gemmbench.backends.cutlass.features import SWITCHES
 from gemmbench.model.measurement import Tile
 from gemmbench.stacks.builds import Build, local_files
 
@@ -14,13 +15,16 @@ import subprocess
 import tempfile
 
 FLAGS = {flags!r}
+# Each of these is defined as 1 if that header of CUTLASS's holds that text, and else as 0.
+SWITCHES = {switches!r}
 
 
 class Call(ctypes.Structure):
-    """As in call.cuh."""
+    """As in call.cuh. Only a grouped kernel reads on to `groups`."""
 
     _fields_ = [(name, ctypes.c_void_p) for name in "a b out first second workspace".split()] + [
-        (name, ctypes.c_int) for name in "m n k group swizzle along_m splits processors".split()
+        (name, ctypes.c_int)
+        for name in "m n k group swizzle along_m splits processors groups".split()
     ]
 
 
@@ -33,18 +37,22 @@ def build():
         root = cutlass_library.source_path
     if root.endswith(".so"):
         return ctypes.CDLL(os.path.abspath(root))
-    includes = [f"-I{{root}}/include", f"-I{{root}}/tools/util/include"]
+    flags = [*FLAGS, f"-I{{root}}/include", f"-I{{root}}/tools/util/include"]
+    for name, header, text in SWITCHES:
+        path = Path(root, "include/cutlass", header)
+        flags.append(f"-D{{name}}={{int(path.is_file() and text.encode() in path.read_bytes())}}")
     with tempfile.TemporaryDirectory() as scratch:
         library = f"{{scratch}}/kernel.so"
-        subprocess.run(["nvcc", *FLAGS, *includes, HERE / {source!r}, "-o", library], check=True)
+        subprocess.run(["nvcc", *flags, HERE / {source!r}, "-o", library], check=True)
         return ctypes.CDLL(library)
 
 
-def bind(a, b, *factors, out):
+def bind(a, b, *extras, out):
     library = build()
     library.gemm_workspace.restype, library.gemm_run.restype = ctypes.c_size_t, ctypes.c_char_p
-    call = Call(*(tensor.data_ptr() for tensor in (a, b, out, *factors)), **{settings!r})
+    call = Call(*(tensor.data_ptr() for tensor in (a, b, out, *extras)), **{settings!r})
     (call.m, call.k), call.n = a.shape, out.shape[1]
+    call.groups = len(b) if b.dim() == 3 else 1
     call.processors = torch.cuda.get_device_properties(a.device).multi_processor_count
     size = library.gemm_workspace(ctypes.byref(call))
     workspace = torch.empty(size, dtype=torch.uint8, device=a.device)
@@ -64,8 +72,16 @@ def compiled(*, group: int) -> WriteReproducer:
     def write(tile: Tile, build: Build | None) -> Reproducer:
         assert build is not None
         settings = {key: tile.get(key, default) for key, default in RUN_TIME_SETTINGS.items()}
+        # The script sets the switches itself, so that it builds on both sides of a change of API.
+        flags, switches = [], []
+        for flag in build.all_flags:
+            if switch := next((s for s in SWITCHES if flag.startswith(f"-D{s.name}=")), None):
+                switches.append(tuple(switch))
+            else:
+                flags.append(flag)
         code = _CODE.format(
-            flags=list(build.all_flags),
+            flags=flags,
+            switches=switches,
             source=build.source.name,
             settings={"group": group, **settings},
         )
