@@ -28,7 +28,8 @@ from gemmbench.support.errors import Unsupported
 # Whole tiles, so that edges do not mix with other faults, and unequal, so that a mix-up shows.
 _BASE = (256, 512, 768)
 _SMALL = {"cuda": _BASE, "cpu": (64, 128, 192)}  # once edges are known to be right
-_LONG = (16, 128, 16384)
+# On a GPU, torch's INT8 product takes no fewer than 17 rows.
+_LONG = {"cuda": [(16, 128, 16384), (32, 128, 16384)], "cpu": [(16, 128, 16384)]}
 # Enough blocks to race on a GPU, and cheap on a CPU. The second invites split-K.
 _REPEATED = {"cuda": [(1024, 1024, 1024), (16, 512, 8192)], "cpu": [(64, 128, 256)]}
 # After one that is ragged throughout: ragged in M alone, in N alone, and one ragged row.
@@ -182,7 +183,7 @@ def _probes(
     ) -> Callable[[], object]:
         return lambda: on_each(tested, only or shapes, probe)
 
-    base, small, long = [_BASE], [_SMALL[tested.device]], [_LONG]
+    base, small, long = [_BASE], [_SMALL[tested.device]], _LONG[tested.device]
     ragged = only or list(dict.fromkeys(tested.fit(*shape) for shape in _RAGGED))
     probes: dict[str, Callable[[], object]] = {
         "first call": at(base, completion.probe_first_call),
