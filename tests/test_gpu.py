@@ -5,6 +5,7 @@ import torch
 
 import gemmbench
 from gemmbench.backends import registry
+from gemmbench.judge.staging import tensors_of
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.problem import Problem
 from gemmbench.stacks.machine import find_gpu
@@ -121,6 +122,25 @@ def test_tritons_default_dot_fails_as_truncated_tf32(cli):
     assert (row["status"], row["bits"], row["rounding"]) == ("fail", 10, "truncated")
     assert 'input_precision="ieee"' in row["reason"]
     assert done.returncode == 0  # it is wrong on purpose
+
+
+@hopper
+def test_the_known_faults_of_addmm_and_dot_scaled_are_named(cli):
+    done = cli.check("-k", "known-torch-bias-unfused", "-k", "known-triton-least-scale")
+    assert done.rows["known-torch-bias-unfused"]["fault"] == "unfused"
+    least = done.rows["known-triton-least-scale"]  # which Triton 3.9 gets right
+    assert least["status"] == "pass" or "They are left at zero" in least["reason"]
+    assert done.returncode == 0
+
+
+def test_torch_compile_launches_its_template_and_never_runs_eagerly():
+    tested = KernelUnderTest(registry.builtin()["torch-compile"], "cuda")
+    trial = tested.random_trial(Problem.parse("67x136x96"))
+    assert trial.expected.holds(tested.run(trial))
+    (launch,) = sampler_for(tested, trial).launches
+    assert launch["name"].startswith("triton_tem")
+    with torch.compiler.set_stance("force_eager"), pytest.raises(RuntimeError, match="eagerly"):
+        tested.kernel(*tensors_of(tested.stage(trial)))
 
 
 @hopper

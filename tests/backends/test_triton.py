@@ -41,3 +41,19 @@ def test_int4_packing_puts_each_half_of_a_group_in_its_own_nibble():
 
     codes = torch.tensor([[-8], [7], [0], [1]], dtype=torch.int8)
     assert pack_int4(codes, 4).flatten().tolist() == [0x80, 0x9F]
+
+
+def test_uint4_packing_keeps_the_codes_and_puts_each_zero_point_under_its_scale():
+    from gemmbench.backends.triton.uint4 import pack_uint4
+
+    codes = torch.tensor([[0], [15], [8], [9]], dtype=torch.uint8)
+    scales = torch.tensor([[-2.0]], dtype=torch.bfloat16)
+    _, packed, factors = pack_uint4(None, codes, scales, codes[1:2])
+    assert packed.flatten().tolist() == [0x80, 0x9F]
+    assert factors.item() % 2**32 == 0xC000_000F
+
+
+def test_nvfp4_is_skipped_by_a_triton_that_cannot_emulate_it(monkeypatch):
+    monkeypatch.delattr("triton._C.libtriton.ir.deduce_scale_factor", raising=False)
+    with pytest.raises(Unsupported, match="too old: its NVFP4 needs Blackwell"):
+        compiled("triton-nvfp4", 90)

@@ -106,6 +106,20 @@ def test_a_search_that_timed_no_right_tile_is_inconclusive(run, table, measure):
     assert json.loads(table.read_text()) == before
 
 
+@pytest.mark.parametrize(
+    ("options", "tried"),
+    [
+        (["-k=triton-grouped/8x"], {"8x4096x4096x4096", "8x4096x4096x4096-skewed"}),
+        (["-k=triton-batched", "--shapes=64x64x64,3x64x64x64"], {"8x64x64x64", "3x64x64x64"}),
+        (["-k=triton-int8", "--shapes=64x64x64,64x63x64,3x64x64x64"], {"64x64x64"}),
+    ],
+)
+def test_a_search_tries_the_shapes_that_the_kernel_takes(run, options, tried):
+    seen = set()
+    done = run(lambda case: seen.add(str(case.problem)) or timed(case, 1), "tune", *options)
+    assert (done.code, seen) == (0, tried)
+
+
 def test_a_search_with_nothing_to_try_is_refused(run):
     with pytest.raises(UsageError, match="has tiles to try"):
         run(wrong, "tune", "-k=triton-tma-bf16/", "--shapes=16x8192x8192")
@@ -122,6 +136,17 @@ def test_speed_is_held_against_the_goal_and_the_gpus_peak(run, speed, figures):
     done = run(lambda case: timed(case, speed), "speed", "-k=cutlass-bf16/4096")
     assert done.code == 0
     assert done.lines[-1].split() == ["cutlass-bf16", SHAPES[0], *figures.split()]
+
+
+def test_speed_holds_even_and_skewed_groups_to_the_goal_and_names_the_control(run):
+    def measure(case):
+        return timed(case, 0.79 if case.problem.shape.skewed else 0.81, control="torch-grouped")
+
+    done = run(measure, "speed", "-k=triton-grouped")
+    assert [[line.split()[1], *line.split()[-4:]] for line in done.lines[-2:]] == [
+        ["8x4096x4096x4096", "0.810", "0.80", "met", "torch-grouped"],
+        ["8x4096x4096x4096-skewed", "0.790", "0.80", "missed", "torch-grouped"],
+    ]
 
 
 def test_a_wrong_result_is_never_timed_as_a_win(run):

@@ -102,7 +102,12 @@ def _compiled(a: Any, b: Any) -> Any:
     from gemmbench.backends.torch.inductor import compiled_product
 
     tile = tiles.choose("torch-compile", current_target().arch, len(a), b.shape[1])
-    return compiled_product(a, b, tile)
+    try:
+        return compiled_product(a, b, tile)
+    except RuntimeError as error:
+        if "NoValidChoicesError" in str(error):  # Dynamo keeps only its name
+            raise Unsupported("this Inductor's template does not offer the table's tile") from None
+        raise
 
 
 def _reported_inputs(m: int, n: int, k: int, device: str) -> tuple[Any, Any]:

@@ -174,8 +174,9 @@ def _require_dot_scaled(dtype: str) -> None:
     dot_scaled = getattr(triton.language, "dot_scaled", None)
     if dot_scaled is None or "fast_math" not in inspect.signature(dot_scaled).parameters:
         raise Unsupported("this Triton is too old: tl.dot_scaled cannot scale both operands")
-    if dtype == "nvfp4" and current_target().arch < 100 and not hasattr(ir, "deduce_scale_factor"):
-        raise Unsupported("this Triton is too old: its tl.dot_scaled has NVFP4 only on Blackwell")
+    is_native = current_target().arch // 10 == 10
+    if dtype == "nvfp4" and not (is_native or hasattr(ir, "deduce_scale_factor")):
+        raise Unsupported("this Triton is too old: its NVFP4 needs Blackwell's sm100")
 
 
 def _microscaled(name: str, dtype: str, **declared: Any) -> BuiltIn:

@@ -12,7 +12,8 @@ from gemmbench.model.measurement import Tile
 @triton.jit
 def raised(nibbles: tl.tensor) -> tl.tensor:
     """128 + each, in bfloat16. 0x4300 is 128, whose last place is 1, so nothing is converted."""
-    return (nibbles.to(tl.uint16) | 0x4300).to(tl.bfloat16, bitcast=True)
+    bits = nibbles.to(tl.uint16) | 0x4300  # which early releases widen to 32 bits
+    return bits.to(tl.uint16).to(tl.bfloat16, bitcast=True)
 
 
 @triton.jit(do_not_specialize=["m"])
