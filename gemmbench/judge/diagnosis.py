@@ -3,8 +3,6 @@
 A cause is named only if such a run bears it out. Otherwise the fault says what was seen.
 """
 
-import contextlib
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +10,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from gemmbench.formats.base.probes import Evidence, Operands, signed_bias
-from gemmbench.judge import compiled
+from gemmbench.judge import edges
 from gemmbench.judge.budget import Expected
 from gemmbench.judge.locating import locate
 from gemmbench.judge.staging import FINITE_BYTE, NAN_BYTE, filled_with, same_bits
@@ -22,7 +20,6 @@ from gemmbench.model.faults import Fault, Undecided
 from gemmbench.model.problem import Shape
 from gemmbench.support.errors import Unsupported
 
-LARGEST_TILE = 256
 _RERUNS = 3
 _GROSS_ERROR = 0.05  # of a typical element
 _ENOUGH_TO_SEE_A_FACTOR = 16
@@ -43,12 +40,6 @@ class Mismatch(NamedTuple):
         index = tuple(self.wrong.nonzero()[0].tolist())
         seen, due = float(self.out[index]), float(self.trial.expected.value[index])
         return f"element {list(index)} is {seen:.9g}, not {due:.9g}"
-
-
-class _Edge(NamedTuple):
-    when: str  # finishes "it is wrong when ..."
-    is_a_tail: bool = False  # whole tiles are right, and more than one partial tile is wrong
-    kind: str = "edge"
 
 
 Explanation = Callable[[Mismatch], Fault | None]
@@ -130,6 +121,9 @@ def common_factor(mismatch: Mismatch) -> Fault | None:
 
 
 def _diagnosis(tested: KernelUnderTest, mismatch: Mismatch, explain: Explanation | None) -> Fault:
+    def works(shape: Shape) -> bool:
+        return passes(tested, tested.plain_trial(tested.fitted(shape)))
+
     trial, opaque = mismatch.trial, tested.operation.opaque
     tested.require_settled(trial)
     if doubt := tested.operation.doubt(trial.operands, trial.shape):
@@ -138,10 +132,10 @@ def _diagnosis(tested: KernelUnderTest, mismatch: Mismatch, explain: Explanation
     if fault and fault.kind == "race":
         return fault
     fault = fault or _operation_fault(tested, mismatch) or _operand_fault(tested, mismatch)
+    edge = edges.arrangement(tested.operation, trial.shape, works)
     # A budget grows with K, so a small error that fits at a larger size says nothing of edges.
-    edge = _arrangement(tested, trial.shape)
     if edge is None and (not opaque or _is_gross(mismatch)):
-        edge = _ragged_edge(tested, trial.shape)
+        edge = edges.ragged_edge(tested.operation, trial.shape, works)
     if edge is None:
         return (
             fault or (explain and explain(mismatch)) or common_factor(mismatch) or _seen(mismatch)
@@ -261,46 +255,6 @@ def _is_gross(mismatch: Mismatch) -> bool:
     return not (
         out.numel() and (out - value).abs().max() < _GROSS_ERROR * value.square().mean().sqrt()
     )
-
-
-def _indexes_rightly(tested: KernelUnderTest, shape: Shape) -> bool:
-    return passes(tested, tested.plain_trial(tested.fitted(shape)))
-
-
-def _arrangement(tested: KernelUnderTest, shape: Shape) -> _Edge | None:
-    """If only some counts of batches, or some groups, go wrong."""
-    works = functools.partial(_indexes_rightly, tested)
-    with contextlib.suppress(Unsupported):
-        if shape.count and not compiled.compilations() and not works(shape):
-            when = tested.operation.when_wrong(shape, works)
-            return _Edge(when, kind=tested.operation.leading_axis) if when else None
-    return None
-
-
-def _ragged_edge(tested: KernelUnderTest, shape: Shape) -> _Edge | None:
-    """If only ragged sizes go wrong: which dimension, and of what it must be a multiple."""
-    works = functools.partial(_indexes_rightly, tested)
-    whole = tested.operation.plainest(shape.rounded_up((LARGEST_TILE,) * 3))
-    with contextlib.suppress(Unsupported):
-        # Each shape would cost a compiled function a compilation, and get other code.
-        if whole == shape or compiled.compilations() or works(shape) or not works(whole):
-            return None
-        for axis, size in zip("mnk", shape, strict=True):
-            if works(whole.resized(**{axis: size})):
-                continue
-            if size == 1 and works(whole.resized(**{axis: LARGEST_TILE + 1})):
-                return _Edge(f"{axis.upper()} is 1")
-            for tile in (2**power for power in range(1, LARGEST_TILE.bit_length())):
-                # Odd multiples, so that no larger tile divides them too. One alone could be luck.
-                nearest = (-(-size // tile) | 1) * tile
-                multiples = (nearest, nearest + 2 * tile, 2 * LARGEST_TILE + tile)
-                if size % tile and all(works(whole.resized(**{axis: n})) for n in multiples):
-                    if all(works(whole.resized(**{axis: size + n * tile})) for n in (1, 2)):
-                        break
-                    return _Edge(f"{axis.upper()} is not a multiple of {tile}", is_a_tail=True)
-            return _Edge(f"{axis.upper()} is {size}, and not when it is {getattr(whole, axis)}")
-        return _Edge("several dimensions are ragged at once")
-    return None
 
 
 def _seen(mismatch: Mismatch) -> Fault:
