@@ -46,7 +46,8 @@ def builtin() -> dict[str, BuiltIn]:
 
 def candidates(name: str, shape_class: str) -> list[Tile]:
     """The tiles that `gemmbench tune` tries for a built-in kernel, if any."""
-    return list(builtin()[name].candidates.get(shape_class, ()))
+    kernel = builtin().get(name)
+    return list(kernel.candidates.get(shape_class, ())) if kernel else []
 
 
 def reproducer(name: str, tile: Tile, target: Target | None) -> Reproducer:

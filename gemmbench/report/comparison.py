@@ -44,7 +44,11 @@ class Comparison:
     @property
     def verdict(self) -> tuple[Verdict, str]:
         """With its reason."""
-        return verdict_of(self.rows)
+        verdict, reason = verdict_of(self.rows)
+        skipped = sum(not row.counts for row in self.rows)
+        if verdict == "safe" and self.coverage.replayed and skipped:
+            reason += f". That leaves out {words.count(skipped, 'skipped product')}"
+        return verdict, reason
 
     def case_of(self, row: Row) -> Case:
         return self.cases[row.new.kernel, row.new.problem]

@@ -12,7 +12,7 @@ from gemmbench.workloads.summary import summary
 
 def total_sentence(coverage: Coverage, figures: str, timed: int, kernel: str = "") -> str:
     """Of one kernel, or of all the replays."""
-    noun = "product" if coverage.replayed else "shape"
+    noun = "product" if coverage.workload else "shape"
     share = f"only {timed:,} of " if timed < coverage.products else ""
     whose = f" with {kernel}" if kernel else ""
     return f"Total GEMM time{whose}: {figures}, over {share}{words.count(coverage.products, noun)}."

@@ -52,7 +52,7 @@ class Context:
 def context_of(request: Request) -> Context:
     config, suite = load_config() if holds_a_suite() else None, None
     if config and not (request.kernels_file or request.workload):
-        suites = Project(config, Request()).suites
+        suites = Project(config, Request(device=request.device)).suites
         # A -k that names only a shape of --shapes matches no suite's own cases.
         first = suites[0] if suites else None
         suite = next((s for s in suites if _has_a_match(s, request.match)), first)

@@ -94,15 +94,19 @@ class Project:
         """Resolve the range first: the kernels may import only at its commits."""
         folder, file = self.config.benchmark_dir, self.request.kernels_file
         if folder and self.has_own_suite:
-            return load_suites(folder, self._specs_of)
+            return self._load(folder)
         problems = dict.fromkeys(_DEVICES, self.request.problems)
         if workload := self.request.workload:
             workloads = dict.fromkeys(_DEVICES, workload)
             return [DeclaredSuite(file, self._specs_of(file), problems, workloads)]
         # --shapes alone keeps the suite's kernels, each file once.
-        own = load_suites(folder, self._specs_of) if folder and not file else []
+        own = self._load(folder) if folder and not file else []
         kept = {(s.kernels_file, s.replays): replace(s, problems=problems) for s in own}
         return list(kept.values()) or [DeclaredSuite(file, self._specs_of(file), problems)]
+
+    def _load(self, folder: Path) -> list[DeclaredSuite]:
+        suites = load_suites(folder, self._specs_of)
+        return [suite.on_any_device() for suite in suites] if self.request.device else suites
 
     @property
     def only_replays(self) -> bool:

@@ -60,6 +60,11 @@ class DeclaredSuite:
             return self.workloads[device].cases(device, given, chosen)
         return cases_of(chosen, given, device, built_in=self.kernels_file is None)
 
+    def on_any_device(self) -> "DeclaredSuite":
+        """For a command that names its device, and so replays there whatever ran elsewhere."""
+        moving = {device: replace(w, may_move=True) for device, w in self.workloads.items()}
+        return replace(self, workloads=moving)
+
     def coverage(self, device: str) -> Coverage:
         if not self.workloads:
             return Coverage()

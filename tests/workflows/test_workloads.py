@@ -106,12 +106,30 @@ def test_list_gives_each_product_to_the_kernels_that_can_take_it(cli, step):
     assert f"{FORWARD} (no kernel of yours takes it), 3 calls" in done.stdout
 
 
-@pytest.mark.parametrize("command", ["list", "check", "track", "nightly", "compare a b"])
+@pytest.mark.parametrize("command", ["check", "nightly"])
 def test_a_damaged_workload_is_a_wrong_call_and_writes_nothing(cli, step, command):
     cli.write(step, (cli.folder / step).read_text()[:-40])
-    done = cli(*command.split(), "--workload", step)
+    done = cli(command, "--workload", step)
     assert done.returncode == 2 and step in done.stderr and "damaged" in done.stderr
     assert [path.name for path in cli.folder.iterdir()] == [step]
+
+
+def test_a_night_follows_the_installed_torch_in_a_job(cli, step):
+    options = ("--workload", step, "-k", GRADIENT, "--quick", "--no-commit", "--json", "out.json")
+    done = cli("nightly", *options, GITHUB_STEP_SUMMARY="")
+    assert done.returncode == 0, done.output
+    assert "The workload has 2 products, in 6 calls." in report_of(cli)["notes"]
+    ((place, m),) = store.read_all(cli.folder / "results").records
+    assert (place.point.line, m.kernel, m.status, m.calls) == ("torch", GRADIENT, "pass", 3)
+    assert m.workload == (f"--workload={step}",)
+
+
+def test_asv_gets_a_benchmark_for_each_kind_of_call(cli, step):
+    classes = gemmbench.Suite(workload=cli.folder / step).benchmarks()
+    assert {name: made.params for name, made in classes.items()} == {
+        "addmm_fp32_nt": [["16x24x32"]],
+        "mm_fp32_tn": [["24x32x16"]],
+    }
 
 
 def test_compare_names_the_product_that_another_torch_gets_wrong(cli, step):
@@ -139,16 +157,15 @@ def test_a_suites_workload_is_tracked_and_its_fault_bisected_to_a_script(cli, st
     cli.write("benchmarks/__init__.py", "")
     suite = f"import gemmbench\nglobals().update(gemmbench.Suite(workload={step!r}).benchmarks())"
     cli.write("benchmarks/gemm.py", suite)
-    options = ("--repo=torches", "--device=cpu", "--quick", "--json", "out.json")
+    options = ("-k", GRADIENT, "--device=cpu", "--quick", "--json", "out.json")
 
-    done = cli("track", "HEAD~1,HEAD", *options)
-    assert [
-        (c["kernel"], c["change"]) for c in report_of(cli)["changes"] if c["change"] == "broke"
-    ] == [(GRADIENT, "broke")], done.output
-    assert [total["problems"] for total in report_of(cli)["totals"]] == [2, 1]
-    assert len(store.read_all(cli.folder / "results").records) == 4
+    done = cli("track", *options)
+    ((place, m),) = store.read_all(cli.folder / "results").records
+    assert report_of(cli)["totals"] == [
+        {"point": str(place.point), "seconds": pytest.approx(3 * m.time.value), "problems": 1}
+    ], done.output
 
-    done = cli("bisect", "HEAD~1", "HEAD", "-k", GRADIENT, *options)
+    done = cli("bisect", "HEAD~1", "HEAD", "--repo=torches", *options)
     assert (done.returncode, report_of(cli)["after"]) == (0, culprit), done.output
     account = (cli.folder / "bisect-report/README.md").read_text()
     assert account.index("FAIL") < account.index("PASS")

@@ -85,8 +85,8 @@ class _Call:
                 return self._call(arguments)
         except (RuntimeError, ValueError) as error:
             if self._is_a_limit(error):
-                first_line = str(error).partition("\n")[0]
-                raise Unsupported(f"torch declines it here: {first_line:.200}") from None
+                sentence = re.split(r"\n|\. ", str(error))[0]
+                raise Unsupported(f"torch declines it here: {sentence:.200}") from None
             raise
 
     def finish(self, result: Any, a: Any) -> Any:

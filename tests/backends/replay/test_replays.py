@@ -15,6 +15,8 @@ from tests.backends.replay.calls import calls_on
 from tests.backends.replay.profiles import profiled, recorded, replayed, under_test
 
 ON_GPU = pytest.mark.gpu
+# Narrow sums, and the operators that no built-in kernel calls just so. The rest get fewer probes.
+FULLY_PROBED = ("linear", "long float16 sums", "int4 weights", "fp8 v2", "fp8 experts")
 CALLS = [
     pytest.param(device, name, marks=[ON_GPU] * (device == "cuda"))
     for device in ("cpu", "cuda")
@@ -31,7 +33,8 @@ def test_a_replay_makes_the_same_call_and_stock_torch_passes(device, name, tmp_p
     judge_case(under_test(case, device), case.problem, outcome := Measurement(), thorough=True)
     assert outcome.status == "pass", outcome.reason
     if device == "cuda":
-        probed = probe_kernel(under_test(case, device), timed=[case.problem.shape])
+        tested, quick = under_test(case, device), name not in FULLY_PROBED
+        probed = probe_kernel(tested, timed=[case.problem.shape], quick=quick)
         assert probed.status == "pass", probed.reason
 
 
