@@ -34,6 +34,7 @@ GOALS = (
         2.0,
     ),
     Goal(_CUTLASS_INT4, _CUBE, 0.80),
+    *(Goal((f"cutlass-{form}",), problems, 0.95) for form, problems in _LAYER_FORMS.items()),
     *(Goal((f"triton-{form}",), problems, 0.80) for form, problems in _LAYER_FORMS.items()),
     Goal(("triton-batched",), _EIGHT_CUBES, 0.80),
 )

@@ -74,7 +74,7 @@ def test_on_a_gpu_each_reproducer_gives_its_kernels_bits(tmp_path):
 
 @pytest.mark.index
 def test_every_ordinary_kernel_is_written_out_without_gemmbench():
-    target = Target(90, stack_with([parse_point("cutlass-3.7.0")]).cutlass)
+    target = Target(90, stack_with([parse_point("cutlass-4.2.0")]).cutlass)
     for name in ORDINARY:
         script = registry.reproducer(name, tiles.choose(name, 90, 128, 128), target)
         for file, text in {"reproduce.py": script.code, **script.files}.items():
