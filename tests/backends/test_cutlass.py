@@ -11,6 +11,7 @@ from gemmbench.backends.cutlass.packing import pack_block_scales, pack_lookup, p
 from gemmbench.stacks.builds import Target, nvcc_version
 from gemmbench.stacks.install import stack_with
 from gemmbench.stacks.lines import parse_point
+from gemmbench.stacks.machine import find_gpu
 from gemmbench.support.errors import Unsupported
 from gemmbench.workflows.bisect.evidence import write_script
 
@@ -96,6 +97,14 @@ def test_a_reproducer_builds_as_the_release_that_it_is_given_needs(name, tmp_pat
         runpy.run_path(str(tmp_path / "reproduce.py"))["build"]()
         defines = sorted(word for word in commands.pop() if str(word).startswith("-D"))
         assert defines == sorted(flag for flag in flags if flag.startswith("-D"))
+
+
+@pytest.mark.gpu
+@pytest.mark.index
+@pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="needs an sm90 GPU")
+def test_a_release_that_calls_the_driver_directly_loads(cli):
+    done = cli.check("--point", "cutlass-3.5.0", "-k", "cutlass-grouped", "--shapes", "512x256x128")
+    assert done.rows["cutlass-grouped"]["status"] == "pass", done.output
 
 
 def test_block_scales_are_stored_tile_by_tile_and_then_with_rows_fastest():

@@ -60,6 +60,9 @@ def _load_beside(caller: str, source: str, flags: tuple[str, ...]) -> ctypes.CDL
 
 @functools.cache
 def _load(build: Build) -> ctypes.CDLL:
+    # CUTLASS before 3.5.1 calls the driver directly. Builds do not link it, so that a machine with
+    # no driver can make them.
+    ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
     return ctypes.CDLL(str(build.ensure()))
 
 

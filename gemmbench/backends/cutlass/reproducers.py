@@ -48,6 +48,7 @@ def build():
 
 
 def bind(a, b, *extras, out):
+    ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # which CUTLASS before 3.5.1 calls directly
     library = build()
     library.gemm_workspace.restype, library.gemm_run.restype = ctypes.c_size_t, ctypes.c_char_p
     call = Call(*(tensor.data_ptr() for tensor in (a, b, out, *extras)), **{settings!r})
