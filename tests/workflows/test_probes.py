@@ -86,7 +86,7 @@ def test_a_pass_stands_until_the_kernel_or_a_file_that_it_reads_changes(cli, mon
         side = Side.parse("installed", context.catalog)
         result = compare(context, side, side, threshold=10)
         assert was_probed() == first_time
-        assert "--quick leaves them out" in comparison.for_terminal(result, {})
+        assert "--quick leaves them out" in comparison.for_terminal(result)
 
     for name in [None, *edited]:
         if name:
