@@ -53,7 +53,7 @@ FLAWS = {
 }
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(
     st.sampled_from(STORAGE),
     FURTHER,

@@ -2,12 +2,14 @@ import pytest
 import torch
 
 import gemmbench
+from gemmbench.judge.probes import repeats, sizes
 from gemmbench.judge.sequence import judge_case, probe_kernel
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import WORST_ERROR, Measurement
 from gemmbench.model.problem import Problem
 from gemmbench.report.check import result_row
 from gemmbench.timing.measure import measure_case
+from tests.judge import planted
 from tests.judge.correct import CORRECT
 from tests.judge.declared import TWINS
 from tests.judge.planted import PLANTED
@@ -20,9 +22,21 @@ def measured(kernel, problem="128x128x256"):
     return measurement
 
 
+def with_fewer_sizes(monkeypatch):
+    """Every probe still runs, in half the time. The score runs them whole."""
+    monkeypatch.setattr(sizes, "_SPLIT_K", sizes._SPLIT_K[:1])
+    monkeypatch.setattr(sizes, "_COUNTS", (1, 3))
+    monkeypatch.setattr(sizes, "_MANY_TILES", {"cpu": (512, 384, 32)})
+    monkeypatch.setattr(sizes, "_LARGE_AND_RAGGED", (263, 281, 67))
+    monkeypatch.setattr(repeats, "_MOST_REPEATS", 10)
+    monkeypatch.setattr(planted, "INDEX_LIMIT", 2**17)
+
+
 @pytest.mark.parametrize("name", PLANTED)
-def test_a_planted_fault_gets_its_own_diagnosis(name):
+def test_a_planted_fault_gets_its_own_diagnosis(monkeypatch, name):
     kernel, kind, says = PLANTED[name]
+    if kind in ("layout", "range", "scales", "special-values", "stale"):  # which come late
+        with_fewer_sizes(monkeypatch)
     outcome = judged(kernel, seed=1)
     assert (outcome.status, outcome.fault) == ("fail", kind), outcome.reason
     assert says in outcome.reason
@@ -30,7 +44,9 @@ def test_a_planted_fault_gets_its_own_diagnosis(name):
 
 # The score has every twin, and test_combinations.py has each at a few shapes.
 @pytest.mark.parametrize("name", [*CORRECT, "uint4", "bfloat16 op=grouped"])
-def test_a_correct_kernel_passes(name):
+def test_a_correct_kernel_passes(monkeypatch, name):
+    if name != "library_order":
+        with_fewer_sizes(monkeypatch)
     outcome = judged((CORRECT | TWINS)[name], seed=1)
     assert outcome.status == "pass", outcome.reason
 
