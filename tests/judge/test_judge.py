@@ -65,6 +65,11 @@ def test_effective_bits_are_measured(name, bits, rounding):
     assert (measurement.status, measurement.bits, measurement.rounding) == ("pass", bits, rounding)
 
 
+def test_scales_that_round_to_one_power_of_two_do_not_pass_a_wrong_block_for_lost_bits():
+    kernel, _, says = PLANTED["ragged_last_columns_take_the_block_before"]
+    assert says in judged(kernel, seed=10).reason
+
+
 def test_truncation_shows_as_a_negative_bias_and_rounding_does_not():
     truncated = measured(CORRECT["tf32_truncated_with_a_truncating_accumulator"]).errors
     assert truncated["bias"] == pytest.approx(-7.1e-4, rel=0.05)

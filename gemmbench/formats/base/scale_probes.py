@@ -82,6 +82,15 @@ def _last_is_one(scales: "Tensor", axis: int) -> "Tensor":
     return changed
 
 
+def _powers_of_two(scales: "Tensor", _: int) -> "Tensor":
+    """Not the nearest ones: two scales could then become alike, which cures other faults too."""
+    if bool((scales.frexp().mantissa.abs() == 0.5).all()):
+        return scales
+    ranks = scales.unique(return_inverse=True)[1]
+    powers: Tensor = scales.new_tensor((0.25, 0.5, 2, 4))[ranks % 4]
+    return powers * scales.sign()
+
+
 def _mistake(stored: Format, store: Store, scales: Scales, seen: Evidence) -> str:
     """One that gives this very output."""
     mistakes: dict[str, Callable[[Tensor, int], Tensor]] = {
@@ -101,9 +110,7 @@ def _mistake(stored: Format, store: Store, scales: Scales, seen: Evidence) -> st
 def _cure(store: Store, scales: Scales, seen: Evidence) -> str:
     """The least change that makes it right."""
     cures: dict[str, Callable[[Tensor, int], Tensor]] = {
-        "It loses bits of {}: it is right with powers of two.": lambda x, _: (
-            x / x.frexp().mantissa.abs() / 2
-        ),
+        "It loses bits of {}: it is right with powers of two.": _powers_of_two,
         "It takes {} from the wrong block along K: it is right when those are alike.": _first,
         "It takes {} from the wrong row or column: it is right when those are alike.": (
             lambda x, axis: _first(x, -3 - axis)
