@@ -146,6 +146,7 @@ def test_the_scripts_find_tools_that_came_with_a_borrowed_torch(wheel, tmp_path)
     run(*online, "scripts/install", "test", cwd=checkout)
     script = (ROOT / "scripts/test").read_text()
     tools = re.findall(r"\.venv/bin/(?:python -c '.+'|(?:python -m )?\w+)", script)
+    tools.remove(".venv/bin/python -m compileall")  # Python's own, and it has no --version.
     assert len(tools) == 5
     for tool in (*tools, ".venv/bin/asv"):
         assert re.search(r"\d\.\d", run(*shlex.split(tool), "--version", cwd=checkout))
