@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from gemmbench.model.problem import Problem, Shape
 from gemmbench.model.replay import ReplaySpec
-from gemmbench.model.spec import Spec
+from gemmbench.model.spec import Option, Spec
 from gemmbench.model.statistics import Estimate, median_estimate, ratio_estimate
 
 Tile = dict[str, int]
@@ -36,6 +36,27 @@ class Form:
     bias: bool = False
     batch: int = 1
     groups: int = 1
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """A case timed in turns with an earlier point of its line, to settle a suspected step."""
+
+    format: Literal[1]
+    against: str  # the earlier point's full name
+    speed: Literal["same", "better", "worse", "unclear"]
+    ratio: float  # this point's time over that one's, between `low` and `high`
+    low: float
+    high: float
+    old_seconds: float
+    threshold: float
+    runs: tuple[float, ...]  # the ratio in each fresh pair of workers
+    reason: str  # why it is unclear
+    measured_at: str
+
+    @property
+    def new_seconds(self) -> float:
+        return self.old_seconds * self.ratio
 
 
 class Case(NamedTuple):
@@ -71,6 +92,14 @@ class Case(NamedTuple):
             bias, grouped = bool(dict(spec.options).get("bias")), spec.leading_axis == "groups"
         batch, groups = (1, count) if grouped else (count, 1)
         return Form(spec.dtype, *self.layouts, bias, batch, groups)
+
+    @property
+    def declared(self) -> dict[str, Option]:
+        spec = self.spec
+        declared = {"out_dtype": spec.out_dtype, "precision": spec.precision, **dict(spec.options)}
+        if isinstance(spec, ReplaySpec):
+            declared["operator"] = spec.product.operator
+        return declared
 
     @property
     def name(self) -> str:
@@ -125,6 +154,8 @@ class Measurement(Outcome):
     problem: str = ""
     claim: str = ""
     form: Form = Form()
+    # Its output's type, its precision and its options, from which the site says what it computes.
+    declared: dict[str, Option] = field(default_factory=dict)
     calls: int = 0
     workload: tuple[str, ...] = ()
     accumulator_bits: int = 23  # of its fraction: float32's, or 52 for float64
@@ -152,6 +183,7 @@ class Measurement(Outcome):
     compile_seconds: float | None = None
     stack: dict[str, Any] = field(default_factory=dict)
     measured_at: str = ""
+    side_by_side: tuple[SideBySide, ...] = ()
 
     @classmethod
     def of(cls: type[_M], case: Case, outcome: Outcome | None = None) -> _M:
@@ -165,6 +197,7 @@ class Measurement(Outcome):
             problem=str(case.problem),
             claim=case.spec.claim,
             form=case.form,
+            declared=case.declared,
             calls=case.calls,
             workload=case.workload,
             expected_wrong=str(case.problem) in case.spec.expected_wrong,

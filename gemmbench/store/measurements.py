@@ -152,6 +152,7 @@ class _Parser:
                 earlier.not_probed if m.not_probed == earlier.not_probed else m.not_probed
             )
             m.errors = earlier.errors if m.errors == earlier.errors else m.errors
+            m.declared = earlier.declared if m.declared == earlier.declared else m.declared
         m.stack = self._stack = self._stack if m.stack == self._stack else m.stack
         self._latest[m.kernel, m.problem] = m
         return m
@@ -160,6 +161,8 @@ class _Parser:
 def _is_sound(m: Measurement) -> bool:
     """What its types do not say: that the figures can be computed with."""
     times = m.samples + m.control_samples
+    for answer in m.side_by_side:  # whose ratios have the same bounds
+        times += [answer.old_seconds, answer.ratio, answer.low, answer.high, answer.threshold]
     return bool(
         _parse_problem(m.problem)
         and math.isfinite(sum(times) + sum(m.errors.values()))

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from gemmbench.model.measurement import Measurement
+from gemmbench.model.measurement import Measurement, SideBySide
 from gemmbench.model.point import Point
 from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.history import Series
@@ -31,6 +31,7 @@ class Step(NamedTuple):
     fixed_in: Point | None = None
     # On a long line, the measurements nearby whose times stand for the two levels.
     typical: tuple[Measurement, Measurement] | None = None
+    settled: SideBySide | None = None  # the two timed in turns, which outranks their stored times
 
     @property
     def timed(self) -> tuple[Measurement, Measurement]:
