@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gemmbench.model.measurement import Observed
 from gemmbench.verdicts.accuracy import Accuracy, accuracy_of
 from gemmbench.verdicts.changes import short_id
-from gemmbench.verdicts.speed import Run, Speed, SpeedThreshold, speed_of
+from gemmbench.verdicts.speed import Run, Speed, SpeedThreshold, is_open, speed_of
 
 Verdict = Literal["safe", "regressed", "inconclusive"]
 _RESOURCES = {
@@ -26,6 +26,7 @@ class Row:
     speed: Speed
     runs: Sequence[Run]
     untouched: bool  # it never used what differs between the stacks
+    unfinished: bool = False  # an interrupt came before it was judged, or before it was timed fully
 
     @property
     def id(self) -> str:
@@ -107,6 +108,28 @@ def row_of(
     return Row(old, new, accuracy, speed, runs, untouched=False)
 
 
+def row_so_far(
+    old: Observed,
+    new: Observed,
+    runs: Sequence[Run],
+    speed_threshold: SpeedThreshold,
+    changed: Collection[str] | None,
+) -> Row:
+    """As `row_of`, after an interrupt. What is confirmed stands, and nothing else is cleared."""
+    row = row_of(old, new, runs, speed_threshold, changed)
+    if not new.measured_at:  # the case itself was not judged, though its kernel may fail a probe
+        reason = "interrupted before it was judged"
+        accuracy = row.accuracy if new.wrong else Accuracy("skipped", reason)
+        return replace(row, accuracy=accuracy, unfinished=True)
+    if not (old.as_intended and new.as_intended) or (runs and not is_open(runs, speed_threshold)):
+        return row
+    speed = Speed("skipped", reason="interrupted before it was timed")
+    if runs and not row.untouched:
+        reason = "interrupted before fresh workers could confirm it"
+        speed = row.speed._replace(change="unclear", reason=reason)
+    return replace(row, speed=speed, unfinished=True)
+
+
 def worst_first(row: Row) -> tuple[int, float, str, str]:
     """In a model, a gain ranks with a loss, and both by how far they move its total."""
     ranks = (
@@ -130,7 +153,11 @@ def worst_first(row: Row) -> tuple[int, float, str, str]:
 
 
 def verdict_of(rows: Sequence[Row]) -> tuple[Verdict, str]:
-    if regressed := sum(row.regressed for row in rows):
+    regressed = sum(row.regressed for row in rows)
+    if unfinished := sum(row.unfinished for row in rows):
+        reason = f"interrupted with {unfinished} of {_cases(len(rows))} unfinished"
+        return "inconclusive", reason + f", and {_cases(regressed)} already worse" * bool(regressed)
+    if regressed:
         return "regressed", f"{_cases(regressed)} got worse"
     if wrong := sum(row.accuracy.change == "unclear" for row in rows):
         return "inconclusive", f"{_cases(wrong)} wrong on the new stack, and not right on the old"

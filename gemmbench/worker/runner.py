@@ -41,6 +41,7 @@ class Runner:
         self.stack, self.options = stack, options
         self._worker = Worker(stack, options)
         self._spares: list[Worker] = []
+        self._probed: dict[str, Outcome] = {}
         gpu = find_gpu() if options.device == "cuda" else None
         # Only built-in kernels say ahead of time what they will compile.
         self._arch = gpu.arch if gpu and not options.kernels_file else None
@@ -164,7 +165,8 @@ class Runner:
             if not (self._why_not(case) or case.spec.expected_wrong):
                 by_kernel.setdefault(_probed_as(case.spec), []).append(case)
         passed = PassedProbes(self.stack, self.options.device, self.loaded, self.options)
-        questions, outcomes = {}, {}
+        questions = {}
+        self._probed = outcomes = {}
         for name, own in by_kernel.items():
             shapes = tuple(dict.fromkeys(case.problem.shape for case in own))
             request = protocol.Probe(shapes, index_limit, self.options.quick)
@@ -195,6 +197,12 @@ class Runner:
                     ask(self._worker, name)
                     progress.step(name)
         return {case.spec.name: outcomes[name] for name, own in by_kernel.items() for case in own}
+
+    def probed(self, case: Case) -> Outcome | None:
+        """What the last `probe_cases` found of its kernel, even if that was cut short."""
+        if self._why_not(case) or case.spec.expected_wrong:
+            return None
+        return self._probed.get(_probed_as(case.spec))
 
     def warm(self, case: Case) -> Outcome:
         """Calls the kernel once, so that it compiles."""

@@ -1,5 +1,6 @@
 """Comparing two stacks, from starting their workers to the verdict. `bisect` uses it too."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from gemmbench.model.measurement import Case
@@ -10,12 +11,12 @@ from gemmbench.stacks.differences import Differences, Loaded, differences
 from gemmbench.stacks.stack import Stack, choose_device
 from gemmbench.support.errors import BrokenStack, UsageError
 from gemmbench.support.progress import say
-from gemmbench.verdicts.compare import Row, row_of, worst_first
+from gemmbench.verdicts.compare import Row, row_of, row_so_far, worst_first
 from gemmbench.verdicts.speed import SpeedThreshold
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.context import Context
-from gemmbench.workflows.paired import PairedWorkers
+from gemmbench.workflows.paired import PairedRun, PairedWorkers
 from gemmbench.workflows.request import require_device
 
 Named = tuple[str, Stack]
@@ -29,6 +30,14 @@ class DoesNotImport(UsageError):
     def __init__(self, message: str, *, on_new: bool) -> None:
         super().__init__(message)
         self.on_new = on_new
+
+
+class Interrupted(KeyboardInterrupt):
+    """With what had been found. A caller that has no use for that just stops."""
+
+    def __init__(self, so_far: Comparison) -> None:
+        super().__init__()
+        self.so_far = so_far
 
 
 def options_for(context: Context, *stacks: Stack) -> Options:
@@ -48,25 +57,35 @@ def compare_stacks(
     timed_if: Callable[[list[Row]], bool] = lambda rows: True,
 ) -> Comparison:
     options = options_for(context, *(stack for _, stack in sides))
-    with Runner(sides[0][1], options) as old, Runner(sides[1][1], options) as new:
+    with contextlib.ExitStack() as running:
+        old, new = (running.enter_context(Runner(stack, options)) for _, stack in sides)
         first, second = _loaded((sides[0][0], old), (sides[1][0], new))
         found = differences(first, second)
         if on_start:
             on_start(first, second, found)
         specs = list({spec.name: spec for spec in (*old.specs, *new.specs)}.values())
         cases = cases or _affected(context, specs, options, found.changed)
+        named = {(case.spec.name, str(case.problem)): case for case in cases}
+        coverage = context.coverage(specs, options.device)
         workers = PairedWorkers(old, new)
-        paired = workers.judge(cases)
-        limit = SpeedThreshold.of(options.device, threshold, sum(p.can_be_timed for p in paired))
+        paired = [PairedRun.of(case) for case in sorted(cases, key=lambda case: case.inputs_key)]
 
-        def rows() -> list[Row]:
-            return [row_of(p.old, p.new, p.runs, limit, found.changed) for p in paired]
+        def limit() -> SpeedThreshold:
+            return SpeedThreshold.of(options.device, threshold, sum(p.can_be_timed for p in paired))
 
-        if timed_if(rows()):
-            workers.time(paired, limit)
-    named = {(case.spec.name, str(case.problem)): case for case in cases}
-    coverage = context.coverage(specs, options.device)
-    return Comparison(first, second, found, sorted(rows(), key=worst_first), named, coverage)
+        def comparison(row: Callable[..., Row]) -> Comparison:
+            held_to = limit()
+            rows = [row(p.old, p.new, p.runs, held_to, found.changed) for p in paired]
+            return Comparison(first, second, found, sorted(rows, key=worst_first), named, coverage)
+
+        try:
+            workers.judge(paired)
+            if timed_if(comparison(row_of).rows):
+                workers.time(paired, limit())
+            running.close()  # which takes a while on a GPU
+        except KeyboardInterrupt:
+            raise Interrupted(comparison(row_so_far)) from None
+    return comparison(row_of)
 
 
 def _loaded(*sides: tuple[str, Runner]) -> list[Loaded]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from gemmbench.model.measurement import Case, Observed, Outcome, untimed
+from gemmbench.model.measurement import Case, Observed, Outcome, untimed, with_probes
 from gemmbench.support import processes
 from gemmbench.support.progress import Progress
 from gemmbench.timing import gpu_contention
@@ -31,6 +31,11 @@ class PairedRun:
     new: Observed
     runs: list[Run] = field(default_factory=list)  # each from its own pair of workers
 
+    @classmethod
+    def of(cls, case: Case) -> "PairedRun":
+        """Before anything is known against either side."""
+        return cls(case, Observed.of(case), Observed.of(case))
+
     @property
     def can_be_timed(self) -> bool:
         return self.old.as_intended and self.new.as_intended
@@ -46,25 +51,36 @@ class PairedWorkers:
         self._sides, self._options = (old, new), old.options
         self._on_gpu = self._options.device == "cuda"
 
-    def judge(self, cases: Sequence[Case]) -> list[PairedRun]:
+    def judge(self, pairs: Sequence[PairedRun]) -> None:
+        """Fills in each pair as it goes, so that an interrupt loses only the one in hand."""
+        cases = [pair.case for pair in pairs]
         if self._on_gpu and not self._options.kernels_file:
             room = precompile.worker_count(2 * speed.MOST_RUNS, self._options) // 2
             for side in self._sides:
                 side.start_spares(min(room, len({case.spec for case in cases})) - 1)
         for side in self._sides:
             side.compile(cases)
-        pairs = []
         with self._together() as both:
-            probes = both(lambda side: side.probe_cases(cases))
+            try:
+                probes = both(lambda side: side.probe_cases(cases))
+            finally:
+                self._note_failed_probes(pairs)
             with Progress("Judging", len(cases)) as progress:
-                for case in sorted(cases, key=lambda case: case.inputs_key):
-                    pairs.append(PairedRun(case, *self._judge(both, case, probes)))
-                    progress.step(case.name)
-        return pairs
+                for pair in pairs:
+                    pair.old, pair.new = self._judge(both, pair.case, probes)
+                    progress.step(pair.case.name)
 
     def time(self, pairs: Sequence[PairedRun], limit: SpeedThreshold) -> None:
         """Each case once, and then those that stay open again and again, in fresh workers."""
         crowded = self._other_users()
+        try:
+            self._time_until_decided(pairs, limit)
+            crowded = crowded or self._other_users()
+        finally:
+            for pair in pairs if crowded else ():
+                pair.runs = [run._replace(crowded=crowded) for run in pair.runs]
+
+    def _time_until_decided(self, pairs: Sequence[PairedRun], limit: SpeedThreshold) -> None:
         for number in range(speed.MOST_RUNS):
             timeable = (pair for pair in pairs if pair.can_be_timed)
             waiting = [
@@ -77,13 +93,10 @@ class PairedWorkers:
                 for pair in waiting:
                     self._time(pair, limit)
                     progress.step(pair.case.name)
-        if crowded := crowded or self._other_users():
-            for pair in pairs:
-                pair.runs = [run._replace(crowded=crowded) for run in pair.runs]
 
     def time_once(self, case: Case, limit: SpeedThreshold) -> PairedRun:
         """One run and no probes, for a step of a search."""
-        pair = PairedRun(case, Observed.of(case), Observed.of(case))
+        pair = PairedRun.of(case)
         for side in self._sides:
             side.compile([case])
         self._time(pair, limit)
@@ -103,6 +116,13 @@ class PairedWorkers:
                 return do(old), pending.result()
 
             yield both
+
+    def _note_failed_probes(self, pairs: Sequence[PairedRun]) -> None:
+        """A kernel that fails a probe on the new side is wrong, before any case is judged."""
+        for pair in pairs:
+            old, new = (side.probed(pair.case) for side in self._sides)
+            if old and new and new.wrong:
+                pair.old, pair.new = with_probes(pair.old, old), with_probes(pair.new, new)
 
     def _judge(
         self, both: Callable[..., Any], case: Case, probes: Sequence[Probes]
