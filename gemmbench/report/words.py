@@ -10,9 +10,11 @@ from gemmbench.model.point import Point
 from gemmbench.verdicts.bit_changes import BitChange
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
-from gemmbench.verdicts.speed_steps import is_mostly_the_controls
+from gemmbench.verdicts.steps import Step
 
 _GROUPS_SHOWN = 3
+_ALIKE = 0.25  # of a step: its sizes in time and against the control tell one story within this
+_LEAST_FACTOR = 1.005  # a smaller one would be printed as 0%
 NO_PEER = "† Its control computes something else, so the ratio tracks it and is no speed-up."
 
 
@@ -73,32 +75,52 @@ def sentence(change: Change) -> str:
 
 def sentence_parts(change: Change) -> Parts:
     step, others = change.largest, len(change.steps) - 1
-    before, after = change.values(step)
     where = f"at {case_text(step.after.problem)}" + (f" and {others} more" if others else "")
     since = f" than {change.before}" if change.before else ""
     fix = _outcome(change)
     if change.of_speed:
-        assert before and after
-        times = " to ".join(seconds_text(m.time.value) for m in step.timed if m.time)
-        if is_mostly_the_controls(*step.timed):
-            controls = (seconds_text(statistics.median(m.control_samples)) for m in step.timed)
-            times += f" (its control: {' to '.join(controls)})"
-        verb = "may be" if change.is_unclear else "is"
-        size, way = factor_text(before, after), change.confirmed_kind
-        state = f"{verb} {size} {way} in {change.after}{since}"
+        size, times = speed_parts(change, step)
+        state = f"{'may be' if change.is_unclear else 'is'} {size} in {change.after}{since}"
         return Parts(state, f"{times} {where}", fix)
     of_status = change.kind not in ("less accurate", "more accurate")
     errors = errors_text(step.before, step.after, of_status=of_status)
     if change.kind == "broke":
         verb = "crashes" if step.after.status == "crashed" else "is wrong"
         last = f"after {change.before}" if change.before else _first(change)
-        figures = f"{errors} {where}" if after is not None else where
+        figures = f"{errors} {where}" if step.after.error is not None else where
         return Parts(f"{verb} from {change.after} ({last})", figures, fix)
     state = {
         "fixed": f"is fixed in {change.after}",
         "turned right": f"is wrong on purpose, but is right in {change.after}",
     }.get(change.kind, f"is {change.kind} in {change.after}{since}")
     return Parts(state, f"{errors} {where}", fix)
+
+
+def speed_parts(change: Change, step: Step) -> tuple[str, str]:
+    """Such as "13% slower" and "1.15 ms to 1.3 ms". The factor is that of the times as printed.
+
+    The verdict rests on the ratio to the control, so that is given too where it says otherwise.
+    """
+    way = change.confirmed_kind
+    old, new = (_as_printed(statistics.median(m.samples)) for m in step.timed)
+    times = f"{seconds_text(old)} to {seconds_text(new)}"
+    own = (new / old if way == "slower" else old / new) if old and new else 1
+    before, after = change.values(step)
+    assert before and after
+    judged = max(before / after, after / before)
+    if all(m.control_samples for m in step.timed) and abs(own - judged) > _ALIKE * (judged - 1):
+        controls = (seconds_text(statistics.median(m.control_samples)) for m in step.timed)
+        times += f" (its control: {' to '.join(controls)}, so {factor_text(before, after)} {way}"
+        times += f" against {step.after.control})"
+    return f"{factor_text(old, new)} {way}" if own >= _LEAST_FACTOR else way, times
+
+
+def speed_text(change: Change, step: Step) -> str:
+    return ", ".join(speed_parts(change, step))
+
+
+def _as_printed(seconds: float) -> float:
+    return float(f"{seconds:.3g}") if seconds >= 1e-3 else round(seconds, 7)
 
 
 def errors_text(before: Measurement | None, after: Measurement, *, of_status: bool = True) -> str:

@@ -170,7 +170,9 @@ def test_a_step_that_the_control_made_gives_the_controls_times():
         (change,) = changes(record(5, noise=0, **RELAUNCHED), record(6, noise=0, **later))
         return words.sentence_parts(change)[1]
 
-    assert said(control=0.8e-3) == "1 ms to 1 ms (its control: 1 ms to 800.0 µs) at 128x128x128"
+    assert said(control=0.8e-3) == (
+        "1 ms to 1 ms (its control: 1 ms to 800.0 µs, so 25% slower against cublas) at 128x128x128"
+    )
     assert said(seconds=2e-3) == "1 ms to 2 ms at 128x128x128"
 
 

@@ -1,0 +1,38 @@
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gemmbench.report import words
+from gemmbench.verdicts.changes import changes_of
+from gemmbench.verdicts.history import curves_of
+from tests.histories import record
+
+UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
+
+
+def sentences(*records):
+    return [words.sentence(change) for change in changes_of(curves_of(records)[0])]
+
+
+def test_a_factor_is_that_of_the_times_and_the_controls_part_is_said():
+    old = record(7, seconds=1.15e-3, control=1e-3, noise=0)
+    assert sentences(old, record(8, seconds=1.3e-3, control=1.056e-3, noise=0)) == [
+        "gemm is 13% slower in cutlass-3.8.0 than cutlass-3.7.0: 1.15 ms to 1.3 ms "
+        "(its control: 1 ms to 1.06 ms, so 7% slower against cublas) at 128x128x128."
+    ]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.floats(2e-6, 3), st.floats(0.2, 5), st.floats(0.7, 1.4))
+def test_a_sentences_factor_always_agrees_with_its_times(seconds, step, drift):
+    old = record(1, seconds=seconds, noise=0)
+    for said in sentences(old, record(2, seconds=seconds * step, control=drift * 1e-3, noise=0)):
+        claim, figures = said.split(": ", 1)
+        before, after = (float(n) * UNITS[u] for n, u in re.findall(r"([\d.]+) (.?s)", figures)[:2])
+        factor = after / before if "slower" in claim else before / after
+        if size := re.search(r"([\d.]+)([%×])", claim):
+            stated = float(size[1]) if size[2] == "×" else 1 + float(size[1]) / 100
+            assert abs(stated - factor) < 0.0051
+        else:
+            assert factor < 1.006 and "against cublas" in figures
