@@ -27,6 +27,12 @@ def error_grew(good: Measurement, bad: Measurement) -> bool:
     """
     if good.error is None or bad.error is None:
         return False
+    return bad.error > error_limit(good, bad)
+
+
+def error_limit(good: Measurement, bad: Measurement) -> float:
+    """The most that `bad`'s error may be and still count as the same as `good`'s."""
+    assert good.error is not None
     m, n, k = bad.shape
     erratic = good.fault in _ERRATIC_FAULTS or bad.fault in _ERRATIC_FAULTS
     growth = _ERRATIC_GROWTH if erratic else _GROWTH
@@ -36,7 +42,7 @@ def error_grew(good: Measurement, bad: Measurement) -> bool:
     if _may_truncate(good, bad):
         roundings = max(roundings, k / _PRODUCTS_PER_TRUNCATION)
     reordering = roundings * 2.0 ** -(bad.accumulator_bits + 1)
-    return bad.error > chance * math.hypot(growth * good.error, reordering, bad.narrowing)
+    return chance * math.hypot(growth * good.error, reordering, bad.narrowing)
 
 
 def _may_truncate(good: Measurement, bad: Measurement) -> bool:

@@ -1,0 +1,14 @@
+"""What the page says that is not in the measurements."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gemmbench.model.point import Point
+from gemmbench.verdicts.alarms import Alarm
+
+
+@dataclass(frozen=True)
+class Remarks:
+    alarms: Sequence[Alarm] = ()  # all that `nightly` has reported
+    accepted: Mapping[str, str] = field(default_factory=dict)  # the reason, by id
+    yanked: Mapping[Point, str] = field(default_factory=dict)  # the reason, which may be empty
