@@ -10,6 +10,7 @@ from asv.commands.publish import Publish
 from asv.console import log
 
 from gemmbench.asv_plugin import hooks, session
+from gemmbench.asv_plugin.explorer_scripts import mend_error_page
 from gemmbench.store.asv_files import UNLOADABLE
 from gemmbench.support.progress import say
 from gemmbench.workflows.config import Config
@@ -28,4 +29,5 @@ def write_explorer(config: Config, folder: Path) -> bool:
     except UNLOADABLE as error:
         say(f"The site has no graphs, since asv could not read its files: {error}")
         return False
+    mend_error_page(folder)
     return True

@@ -16,13 +16,17 @@ class Series(NamedTuple):
     method: str
     title: str
     unit: str
-    figure: Callable[[Measurement], Figure]
+    read: Callable[[Measurement], Figure]
     library: str | None = None  # only kernels that may use this have the series
+
+    def figure(self, m: Measurement) -> Figure:
+        """A wrong result has no time: asv would call the release that fixes it a regression."""
+        return None if m.wrong and self is not ERROR else self.read(m)
 
     def has_failed(self, m: Measurement) -> bool:
         """asv has no verdicts, only failures. A small error or an old time would look right."""
         if m.status == "fail":
-            return m.by_probe if self is ERROR else not m.samples
+            return m.by_probe if self is ERROR else not m.expected_wrong
         return m.status == "crashed"
 
 

@@ -2,6 +2,7 @@ import json
 import math
 import shutil
 
+import pytest
 from asv.results import Results
 from asv.runner import BenchmarkResult
 
@@ -10,7 +11,7 @@ from gemmbench.model.spec import Spec
 from gemmbench.store import asv_files
 from gemmbench.store.asv_benchmarks import benchmarks_of
 from tests.conftest import ROOT
-from tests.histories import record
+from tests.histories import PROBED, WRONG, record
 
 NAME, PLACE = "gemm.gemm.track_error", record(1).place
 
@@ -28,11 +29,11 @@ def track(results, problem, error, fingerprint="f"):
     asv_files.add_to_listing(results, asv_files.listing_of(ours))
 
 
-def asv_figures(results, place):
+def asv_figures(results, place, name=NAME):
     """By problem, as asv reads them, less those that were not run."""
     file = Results.load(str(asv_files.result_path(results, place)))
-    params = file.get_result_params(NAME)
-    pairs = zip(params[0], file.get_result_value(NAME, params), strict=True)
+    params = file.get_result_params(name)
+    pairs = zip(params[0], file.get_result_value(name, params), strict=True)
     return {p.strip("'"): value for p, value in pairs if value is None or not math.isnan(value)}
 
 
@@ -83,3 +84,20 @@ def test_a_file_that_asv_wrote_is_left_as_it_is_and_is_made_again_the_same(tmp_p
         del row[started_at], old["results"][name][started_at]
         assert row == old["results"][name]
     assert path.with_suffix(".damaged").read_text() == before[0][:100]
+
+
+def test_a_wrong_result_gives_asv_its_error_and_no_time(tmp_path):
+    cases = {
+        "1x1x1": {},
+        "2x2x2": WRONG,
+        "3x3x3": PROBED,
+        "4x4x4": WRONG | {"expected_wrong": True},
+    }
+    store.add(tmp_path, PLACE, [record(1, problem=p, **fields)[1] for p, fields in cases.items()])
+    asv_files.write_results(tmp_path, PLACE, benchmarks(*cases), 0, edited=False)
+    timed = {"1x1x1": pytest.approx(1, rel=0.01), "2x2x2": None, "3x3x3": None}
+    assert asv_figures(tmp_path, PLACE, "gemm.gemm.track_ratio") == timed
+    timed["1x1x1"] = pytest.approx(1e-3, rel=0.01)
+    assert asv_figures(tmp_path, PLACE, "gemm.gemm.time_gemm") == timed
+    errors = {"1x1x1": 2e-3, "2x2x2": 1.05, "3x3x3": None, "4x4x4": 1.05}
+    assert asv_figures(tmp_path, PLACE) == errors
