@@ -131,23 +131,27 @@ def _compare(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.report import comparison as report
     from gemmbench.workflows.compare import compare, sides_of
     from gemmbench.workflows.context import context_of
+    from gemmbench.workflows.interruption import until_interrupted
+
+    def run() -> report.Comparison | report.NotCompared:
+        context = context_of(request)
+        return compare(
+            context,
+            *sides_of(context, arguments.old, arguments.new, arguments.requirements),
+            threshold=arguments.threshold,
+            on_start=lambda *started: print(report.opening(*started), end="\n\n", flush=True),
+        )
 
     if arguments.markdown:
         require_writable(arguments.markdown, "--markdown")
-    context = context_of(request)
-    old, new = sides_of(context, arguments.old, arguments.new, arguments.requirements)
-    result = compare(
-        context,
-        old,
-        new,
-        threshold=arguments.threshold,
-        on_start=lambda *started: print(report.opening(*started), end="\n\n", flush=True),
-    )
-    print(report.for_terminal(result))
-    if request.json:
-        write_json(request.json, report.as_json(result))
-    if arguments.markdown:
-        write_output(arguments.markdown, report.as_markdown(result))
+    result = until_interrupted(run)
+    try:  # the files first, since Ctrl-C also ends whatever reads the output
+        if request.json:
+            write_json(request.json, report.as_json(result))
+        if arguments.markdown:
+            write_output(arguments.markdown, report.as_markdown(result))
+    finally:
+        print(report.for_terminal(result))
     return EXIT_CODES[result.verdict[0]]
 
 

@@ -146,6 +146,7 @@ def row_json(row: Row) -> dict[str, Any]:
         "accuracy": row.accuracy.change,
         "reason": row.why_undecided or row.accuracy.reason or row.speed.reason,
         "undecided": row.undecided,
+        "unfinished": row.unfinished,
         "wrong": row.new.wrong,
         "ratio": ratio and ratio.value,
         "interval": ratio and [ratio.low, ratio.high],

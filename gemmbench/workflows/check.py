@@ -8,6 +8,7 @@ from gemmbench.model.layout import Layout
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.problem import INDEX_LIMIT
 from gemmbench.report.check import CheckResult
+from gemmbench.stacks import sources
 from gemmbench.stacks.stack import PRECISION_VARIABLES
 from gemmbench.support.progress import say
 from gemmbench.worker import protocol
@@ -28,6 +29,10 @@ def check(
         f"{name}={os.environ[name]} is set, and changes precision silently: {effect}."
         for name, effect in PRECISION_VARIABLES.items()
         if name in os.environ
+    ]
+    hidden = sources.hidden_by_installed(request.kernels_file) if request.kernels_file else {}
+    warnings += [
+        f"{copy} is installed, and is used in place of {own}." for own, copy in hidden.items()
     ]
     for warning in warnings:
         say(f"Warning: {warning}")

@@ -10,10 +10,11 @@ from gemmbench.model.measurement import Case
 from gemmbench.model.replay import Coverage, ReplaySpec
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.catalog import Catalog
+from gemmbench.support.progress import say
 from gemmbench.workflows.config import Config, holds_a_suite, load_config
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request
-from gemmbench.workflows.suites import DeclaredSuite
+from gemmbench.workflows.suites import DeclaredSuite, load_suites
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Context:
     catalog: Catalog
     suite: DeclaredSuite | None = None
     only: tuple[Case, ...] = ()  # exactly these, in place of what the request chooses
+    config: Config | None = None  # of this folder's suite, for what it has accepted
 
     def cases(self, specs: list[Spec], device: str) -> list[Case]:
         """`specs` are the kernels as the workers declared them."""
@@ -52,12 +54,22 @@ class Context:
 def context_of(request: Request) -> Context:
     config, suite = load_config() if holds_a_suite() else None, None
     if config and not (request.kernels_file or request.workload):
-        suites = Project(config, Request(device=request.device)).suites
-        # A -k that names only a shape of --shapes matches no suite's own cases.
-        first = suites[0] if suites else None
-        suite = next((s for s in suites if _has_a_match(s, request.match)), first)
+        suite = _suite_for(config, request)
         request = replace(request, kernels_file=suite.kernels_file if suite else None)
-    return Context(request, scratch_catalog(config, request), suite)
+    return Context(request, scratch_catalog(config, request), suite, config=config)
+
+
+def _suite_for(config: Config, request: Request) -> DeclaredSuite | None:
+    """The sides list its kernels themselves, since the file may import only at their commits."""
+    suites = load_suites(config.benchmark_dir, lambda file: []) if config.benchmark_dir else []
+    if len(suites) < 2:
+        return next((s.on_any_device() if request.device else s for s in suites), None)
+    suites = Project(config, Request(device=request.device)).suites
+    # A -k that names only a shape of --shapes matches no suite's own cases.
+    chosen = next((s for s in suites if _has_a_match(s, request.match)), suites[0])
+    if not request.match:
+        say(f"This folder has {len(suites)} suites, and only one is taken. -k chooses another.")
+    return chosen
 
 
 def scratch_catalog(config: Config | None, request: Request) -> Catalog:
