@@ -1,17 +1,10 @@
-"""Listing and fetching releases. pip does both, so the user's index settings apply."""
+"""Listing and fetching a line's releases, from wherever pip is set to get packages."""
 
 import contextlib
-import functools
-import json
-import re
 import shutil
-import subprocess
-import sys
 import tempfile
-import urllib.request
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -20,38 +13,41 @@ from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.lines import release_point
+from gemmbench.stacks.listing import File, Listing, listing_of
+from gemmbench.stacks.pip import pip as pip
 from gemmbench.support.errors import NoSuchRelease, Unavailable
 from gemmbench.support.files import replacing
-from gemmbench.support.processes import run_tethered
 from gemmbench.support.progress import say
 
-_LISTING_SECONDS, _INSTALL_SECONDS = 30, 3600
 _NEAREST = 2
-_PAGE = r"(?m)^\* (https?://\S+)$"
-
-
-def pip(*arguments: str, timeout: float = _INSTALL_SECONDS) -> str:
-    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
-    try:
-        done = run_tethered(command, timeout=timeout)
-    except subprocess.TimeoutExpired:
-        raise Unavailable(f"pip gave no answer in {timeout:g} s") from None
-    if done.returncode:
-        lines = done.stdout.strip().splitlines() or ["it failed"]
-        errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR")]
-        raise Unavailable(f"pip says: {(errors or lines)[-1][:300]}")
-    return done.stdout
 
 
 def listed_releases(line: str) -> dict[Point, str | None]:
     """Final releases that are not yanked, each with its date if the index tells it."""
-    output = _listing(line)
-    listing = re.search(r"^Available versions: (.*)$", output, re.MULTILINE)
-    points = [release_point(line, text) for text in (listing[1].split(", ") if listing else ())]
-    dates: dict[Point | None, str] = {}
-    for page in re.findall(_PAGE, output):
-        dates |= _upload_dates(line, page)
-    return {point: dates.get(point) for point in points if point}
+    listing = _listing(line)
+    if not listing.files:
+        listing.require_whole()
+    for cause in listing.silent:
+        say(f"Some {line} releases may be missing, since {cause}.")
+    return {
+        point: min((file.date for file in files if file.date), default=None)
+        for point, files in _files(line).items()
+        if any(file.yanked is None for file in files)
+    }
+
+
+def yanked_releases(line: str) -> dict[Point, str]:
+    """Those that their makers withdrew, each with the reason, which may be empty."""
+    return {
+        point: files[0].yanked or ""
+        for point, files in _files(line).items()
+        if all(file.yanked is not None for file in files)
+    }
+
+
+def require_answer(line: str) -> None:
+    """Raises Unavailable if an index was silent, since it may have what the others lack."""
+    _listing(line).require_whole()
 
 
 def nearest(point: Point, releases: Collection[Point]) -> str:
@@ -66,55 +62,26 @@ def fetching(point: Point) -> Iterator[None]:
     try:
         yield
     except Unavailable:
-        if (offered := _offered(point.line)) and point not in offered:
+        offered = _files(point.line)
+        if point not in offered:
+            require_answer(point.line)
+        if offered and point not in offered:
             message = f"The package index has no {point} for this Python."
-            raise NoSuchRelease(f"{message} {nearest(point, offered)}") from None
+            others = listed_releases(point.line) or offered
+            raise NoSuchRelease(f"{message} {nearest(point, others)}") from None
         raise
 
 
-@functools.cache
-def _offered(line: str) -> set[Point]:
-    try:
-        return set(listed_releases(line))
-    except Unavailable:
-        return set()
+def _listing(line: str) -> Listing:
+    return listing_of(lines.get(line).package)
 
 
-def pages_of(line: str) -> list[str]:
-    """Where the configured indexes list the line's files."""
-    return re.findall(_PAGE, _listing(line))
-
-
-def files_on(page: str) -> list[dict[str, Any]]:
-    request = urllib.request.Request(
-        page, headers={"Accept": "application/vnd.pypi.simple.v1+json"}
-    )
-    with urllib.request.urlopen(request, timeout=10) as response:
-        return list(json.load(response)["files"])
-
-
-def _listing(line: str) -> str:
-    return pip(
-        *("index", "versions", lines.get(line).package, "--ignore-requires-python"),
-        *("--retries=0", "--timeout=10", "-vv"),
-        timeout=_LISTING_SECONDS,
-    )
-
-
-def _upload_dates(line: str, page: str) -> dict[Point | None, str]:
-    """Dates only label the graphs, so an index that will not give them is no error."""
-    dates: dict[Point | None, str] = {}
-    try:
-        for file in files_on(page):
-            if file["filename"].endswith(".whl"):
-                point, day = (
-                    release_point(line, file["filename"].split("-")[1]),
-                    file["upload-time"][:10],
-                )
-                dates[point] = min(day, dates.get(point, day))
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
-    return dates
+def _files(line: str) -> dict[Point, list[File]]:
+    files: dict[Point, list[File]] = {}
+    for file in _listing(line).files:
+        if point := release_point(line, file.version):
+            files.setdefault(point, []).append(file)
+    return files
 
 
 def cached_wheels(line: str) -> dict[Point, Path]:
