@@ -1,14 +1,30 @@
 """Writing files so that a kill, or a second run, never leaves half of one."""
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from gemmbench.support.errors import UsageError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextlib.contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Names `path` if the disk fills up: the error of a failed write holds no file's name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 @contextlib.contextmanager
@@ -17,8 +33,9 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        yield partial
-        partial.replace(path)
+        with naming(path):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -45,7 +62,8 @@ def require_writable(path: Path, option: str) -> None:
 def write_output(path: Path, text: str) -> None:
     """To a path that the user named."""
     if path.exists() and not path.is_file():
-        path.write_text(text)  # /dev/stdout or a pipe, which must not be replaced
+        with naming(path):
+            path.write_text(text)  # /dev/stdout or a pipe, which must not be replaced
     else:
         write_text(path, text)
 
@@ -56,6 +74,32 @@ def read_lines(path: Path) -> list[str]:
         return []
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     return [line for line in text.split("\n") if line.strip()]
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """A temporary folder. Any with this prefix that a killed run left are removed first."""
+    with contextlib.ExitStack() as stack:
+        with locked(parent):  # or another run could take the new one for abandoned
+            for folder in parent.glob(f"{prefix}*"):
+                if not _is_locked(folder):
+                    shutil.rmtree(folder, ignore_errors=True)
+            made = tempfile.TemporaryDirectory(dir=parent, prefix=prefix)
+            scratch = Path(stack.enter_context(made))
+            stack.enter_context(locked(scratch))
+        with naming(scratch):
+            yield scratch
+
+
+def _is_locked(folder: Path) -> bool:
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Writing the site's folder, and nothing of anyone else's in it."""
 
 import shutil
-import tempfile
 from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from gemmbench.report import words
 from gemmbench.report.site.links import bisect_command
 from gemmbench.report.site.page import render
 from gemmbench.support.errors import UsageError
-from gemmbench.support.files import write_json, write_text
+from gemmbench.support.files import scratch_folder, write_json, write_text
 from gemmbench.verdicts.changes import Change, changes_of, severity
 from gemmbench.verdicts.history import curves_of
 
@@ -41,8 +40,8 @@ def write_site(
     changes = sorted((change for curve in curves for change in changes_of(curve)), key=severity)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".building-") as scratch:
-        explorer = Path(scratch, "explorer")
+    with scratch_folder(folder, ".building-") as scratch:
+        explorer = scratch / "explorer"
         has_explorer = add_explorer(explorer)
         page = render(curves, changes, list(map(str, history.damage)), has_explorer=has_explorer)
         shutil.rmtree(folder / "explorer", ignore_errors=True)
