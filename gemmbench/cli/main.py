@@ -10,6 +10,7 @@ from gemmbench.cli.parser import parse
 from gemmbench.support import processes
 from gemmbench.support.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
 from gemmbench.support.files import write_json
+from gemmbench.support.progress import say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _stop(message: str, code: int) -> int:
-    print(f"gemmbench: {message}", file=sys.stderr)
+    say(f"gemmbench: {message}")
     return code
 
 

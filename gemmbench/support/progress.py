@@ -1,16 +1,25 @@
 """Progress on stderr: one line that rewrites itself in a terminal, and plain lines in a log."""
 
+import contextlib
 import re
 import shutil
 import sys
 import threading
 import time
 
+from gemmbench.support.secrets import without_credentials
+
 _LOG_EVERY_SECONDS = 15
 
 
 def say(message: str) -> None:
-    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
+    _show(f"{without_credentials(message)}\n")
+
+
+def _show(text: str) -> None:
+    # Ctrl-C also ends a `tee` that reads this, and the work done so far must still be reported.
+    with contextlib.suppress(BrokenPipeError):
+        print(text, end="", file=sys.stderr, flush=True)  # one write, for threads
 
 
 class Progress:
@@ -28,7 +37,7 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         if self._total == 1 and time.monotonic() - self._began < _LOG_EVERY_SECONDS:
-            print("\r\033[K" * sys.stderr.isatty(), end="", file=sys.stderr)  # not worth a line
+            _show("\r\033[K" * sys.stderr.isatty())  # not worth a line
         elif self._total:
             erase = "\r\033[K" if sys.stderr.isatty() else ""
             say(f"{erase}{self._count} in {time.monotonic() - self._began:.1f} s")
@@ -48,7 +57,7 @@ class Progress:
 
     def _draw(self, last: str) -> None:
         line = f"{self._count} {last}"[: shutil.get_terminal_size().columns - 1]
-        print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
+        _show(f"\r\033[K{line}")
 
 
 def plain(text: str) -> str:

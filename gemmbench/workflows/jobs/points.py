@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -92,6 +92,15 @@ class PointJobs:
             for _, measurement in store.read_all(folder).records
         ]
 
+    def each(
+        self, device: str, tasks: Mapping[str, Callable[[Project], Any]], deadline: float = math.inf
+    ) -> Iterator[tuple[str, Any]]:
+        """Runs each task as a job that has the project open. A reply may be an exception."""
+        order = self._order(device)
+        jobs = {name: partial(_in_project, order, task) for name, task in tasks.items()}
+        for name, reply, _ in self._run(device, jobs, deadline):
+            yield name, reply
+
     def _visit(
         self, wanted: Mapping[Point, list[Case]], deadline: float, fresh: bool
     ) -> Iterator[tuple[Point, Any, Path]]:
@@ -137,6 +146,10 @@ class _Order(NamedTuple):
         project = Project(self.config, self.request)
         project.device, project.suites = self.chosen_device, self.suites
         return project
+
+
+def _in_project(order: _Order, task: Callable[[Project], Any], folder: Path) -> Any:
+    return task(order.project())
 
 
 def _places(order: _Order, points: Sequence[Point], folder: Path) -> list[Place]:
