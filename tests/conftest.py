@@ -28,10 +28,14 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    """A cache of the tests' own, unless GEMMBENCH_CACHE names a prepared one."""
+    """A cache of the tests' own, unless GEMMBENCH_CACHE names a prepared one.
+
+    CUTLASS's tags are looked for in an empty folder, so that no test goes to its repository.
+    """
     with pytest.MonkeyPatch.context() as patch:
         if "GEMMBENCH_CACHE" not in os.environ:
             patch.setenv("GEMMBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GEMMBENCH_CUTLASS_URL", str(tmp_path_factory.mktemp("no-repository")))
         yield
 
 

@@ -15,6 +15,7 @@ class Point:
     commit: str = ""
     subject: str = field(default="", compare=False, repr=False)
     url: str = field(default="", compare=False, repr=False)  # of the commit's web page
+    post: int = -1  # the N of a post-release, 1.2.0.postN
 
     def __str__(self) -> str:
         return f"{self.line}{'' if self.commit else '-'}{self.release}"
@@ -22,7 +23,8 @@ class Point:
     @property
     def release(self) -> str:
         """The name within its line."""
-        return self.commit[:_SHORT_HASH] or ".".join(map(str, self.version))
+        post = f".post{self.post}" if self.post >= 0 else ""
+        return self.commit[:_SHORT_HASH] or ".".join(map(str, self.version)) + post
 
     @property
     def full_name(self) -> str:

@@ -18,7 +18,7 @@ def installed_version(package: str) -> str | None:
 
 
 def release_point(line: str, version: str) -> Point | None:
-    """None unless it is a final release. 3.7, 3.7.0, 3.7.0.0 and 3.7.0+cpu are one release."""
+    """None for a pre-release. 3.7, 3.7.0, 3.7.0.0 and 3.7.0+cpu are one release."""
     from packaging.version import Version
 
     try:
@@ -26,11 +26,12 @@ def release_point(line: str, version: str) -> Point | None:
     except ValueError:
         return None
     parts = [*parsed.release, 0, 0]
-    if parsed.is_prerelease or parsed.is_postrelease or parsed.epoch or max(parts) >= _LARGEST_PART:
+    post = -1 if parsed.post is None else parsed.post
+    if parsed.is_prerelease or parsed.epoch or max(*parts, post) >= _LARGEST_PART:
         return None
     while len(parts) > 3 and parts[-1] == 0:
         parts.pop()
-    return Point(line, tuple(parts))
+    return Point(line, tuple(parts), post=post)
 
 
 def is_older(version: str, oldest: str) -> bool:

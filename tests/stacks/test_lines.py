@@ -119,7 +119,7 @@ def test_curves_hold_what_stored_ones_do(line, device, parts, monkeypatch, tmp_p
 
 
 @pytest.mark.parametrize(
-    "version", ["2.4.0rc1", "2.4.0.post1", "2.4.0.dev3", "1!2.4", "2.x", "9" * 5000]
+    "version", ["2.4.0rc1", "2.4.0rc1.post1", "2.4.0.dev3", "1!2.4", "2.x", "9" * 5000]
 )
 def test_only_a_final_release_is_a_point(version):
     assert release_point("torch", version) is None

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from gemmbench.model.point import Point
 from gemmbench.stacks.versions import installed_version
 from gemmbench.support.errors import UsageError
 
@@ -61,6 +62,7 @@ class Line:
 
     # Its releases.
     package: str  # on the package index
+    cuda12_package: str | None = None  # NVIDIA's 12.x releases are under a name of their own
     repository: str  # on GitHub, with each release tagged as v1.2.3
     oldest: str  # earlier releases are not listed
     clone_marker: str | None = None  # a file that only a clone of its repository has
@@ -83,6 +85,15 @@ class Line:
     @property
     def upstream(self) -> str:
         return f"https://github.com/{self.repository}"
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return (self.package, *filter(None, [self.cuda12_package]))
+
+    def requirement(self, point: Point) -> str:
+        """What pip is asked for."""
+        package = self.cuda12_package if point.version[0] == 12 else None
+        return f"{package or self.package}=={point.release}"
 
     @property
     def affects(self) -> tuple[str, ...]:
