@@ -2,12 +2,14 @@
 
 import ctypes
 import functools
+import math
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
+from gemmbench.model.code import NAME_CHARACTERS
+
 _KERNEL_NODE = 0
 _STATIC_SHARED, _LOCAL, _REGISTERS = 1, 3, 4  # CUfunction_attribute
-_NAME_CHARACTERS = 160  # a CUTLASS kernel's name runs to thousands
 
 
 class _KernelNode(ctypes.Structure):
@@ -24,7 +26,9 @@ def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def captured_so_far(stream: int) -> list[dict[str, Any]]:
+def captured_so_far(
+    stream: int, name_characters: int | None = NAME_CHARACTERS
+) -> list[dict[str, Any]]:
     """The kernels in the graph that `stream` is capturing, or none if the driver cannot say."""
     driver = _driver()
     if not hasattr(driver, "cuFuncGetName"):
@@ -36,7 +40,8 @@ def captured_so_far(stream: int) -> list[dict[str, Any]]:
         return []
     nodes = (c_void_p * count.value)()
     driver.cuGraphGetNodes(graph, nodes, byref(count))
-    return [launch for node in nodes if (launch := _describe(c_void_p(node)))]
+    launches = filter(None, (_describe(c_void_p(node)) for node in nodes))
+    return [launch | {"name": launch["name"][:name_characters]} for launch in launches]
 
 
 def _describe(node: c_void_p) -> dict[str, Any] | None:
@@ -54,11 +59,16 @@ def _describe(node: c_void_p) -> dict[str, Any] | None:
         driver.cuFuncGetAttribute(byref(value), which, function)
         return value.value
 
+    resident, threads = c_int(), math.prod(kernel.block)
+    driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        byref(resident), function, threads, c_size_t(kernel.shared)
+    )
     return {
-        "name": name.value.decode(errors="replace")[:_NAME_CHARACTERS],
+        "name": name.value.decode(errors="replace"),
         "grid": list(kernel.grid),
         "block": list(kernel.block),
         "registers": attribute(_REGISTERS),
         "spill_bytes": attribute(_LOCAL),
         "shared_bytes": attribute(_STATIC_SHARED) + kernel.shared,
+        "resident_blocks": resident.value,  # on one multiprocessor
     }
