@@ -26,10 +26,11 @@ def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def captured_so_far(
-    stream: int, name_characters: int | None = NAME_CHARACTERS
-) -> list[dict[str, Any]]:
-    """The kernels in the graph that `stream` is capturing, or none if the driver cannot say."""
+def captured_so_far(stream: int, in_detail: bool = False) -> list[dict[str, Any]]:
+    """The kernels in the graph that `stream` is capturing, or none if the driver cannot say.
+
+    `in_detail` gives whole names, and how many blocks fit on a multiprocessor. Neither is stored.
+    """
     driver = _driver()
     if not hasattr(driver, "cuFuncGetName"):
         return []
@@ -40,11 +41,10 @@ def captured_so_far(
         return []
     nodes = (c_void_p * count.value)()
     driver.cuGraphGetNodes(graph, nodes, byref(count))
-    launches = filter(None, (_describe(c_void_p(node)) for node in nodes))
-    return [launch | {"name": launch["name"][:name_characters]} for launch in launches]
+    return [launch for node in nodes if (launch := _describe(c_void_p(node), in_detail))]
 
 
-def _describe(node: c_void_p) -> dict[str, Any] | None:
+def _describe(node: c_void_p, in_detail: bool) -> dict[str, Any] | None:
     driver, kind, kernel, name = _driver(), c_int(), _KernelNode(), c_char_p()
     if driver.cuGraphNodeGetType(node, byref(kind)) or kind.value != _KERNEL_NODE:
         return None
@@ -59,16 +59,19 @@ def _describe(node: c_void_p) -> dict[str, Any] | None:
         driver.cuFuncGetAttribute(byref(value), which, function)
         return value.value
 
-    resident, threads = c_int(), math.prod(kernel.block)
-    driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        byref(resident), function, threads, c_size_t(kernel.shared)
-    )
-    return {
-        "name": name.value.decode(errors="replace"),
+    symbol = name.value.decode(errors="replace")
+    launch = {
+        "name": symbol[:NAME_CHARACTERS],
         "grid": list(kernel.grid),
         "block": list(kernel.block),
         "registers": attribute(_REGISTERS),
         "spill_bytes": attribute(_LOCAL),
         "shared_bytes": attribute(_STATIC_SHARED) + kernel.shared,
-        "resident_blocks": resident.value,  # on one multiprocessor
     }
+    if in_detail:
+        resident = c_int()
+        driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            byref(resident), function, math.prod(kernel.block), c_size_t(kernel.shared)
+        )
+        launch |= {"name": symbol, "resident_blocks": resident.value}
+    return launch

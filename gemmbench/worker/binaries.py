@@ -28,8 +28,8 @@ _CLOSED_LIBRARIES = ("libcublas", "libcudnn", "libcusparse", "libcuda.")
 _LARGEST_BYTES = 200 * 2**20
 
 
-class _WholeNames(GpuSampler):
-    name_characters = None
+class _DetailedSampler(GpuSampler):
+    launches_in_detail = True
 
 
 def binaries_of(tested: KernelUnderTest, problem: Problem) -> Binaries:
@@ -38,7 +38,7 @@ def binaries_of(tested: KernelUnderTest, problem: Problem) -> Binaries:
     if gpu is None or trial is None or trial.tiled:
         return Binaries()
     tested.find_outputs(trial.shape)
-    sampler = _WholeNames(tested, trial)
+    sampler = _DetailedSampler(tested, trial)
     sampler.capture()
     with sampler.calling(), triton_cubins() as cubins:
         sampler.call()
