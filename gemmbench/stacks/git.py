@@ -1,5 +1,6 @@
 """Running git, in ways that leave the user's work tree, index and HEAD alone."""
 
+import functools
 import hashlib
 import os
 import re
@@ -10,6 +11,7 @@ from gemmbench.stacks.cache import cache_dir, made_once
 from gemmbench.support import processes
 from gemmbench.support.errors import Unavailable, UsageError
 from gemmbench.support.progress import say
+from gemmbench.support.secrets import without_credentials
 
 # A hook or `git bisect run` sets these, and they would point git at another repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -20,9 +22,18 @@ class GitError(Exception):
     """git's own message."""
 
 
+class Distrusted(GitError):
+    """The repository is there, but is another user's, as a checkout mounted in a container is."""
+
+
 def git(folder: Path, *arguments: str, **variables: str) -> str:
+    return within(None, folder, *arguments, **variables)
+
+
+def within(timeout: float | None, folder: Path, /, *arguments: str, **variables: str) -> str:
+    """Runs git, and gives up after `timeout` seconds."""
     inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LANGUAGE": "en"}
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     try:
         process = processes.start(
@@ -34,21 +45,48 @@ def git(folder: Path, *arguments: str, **variables: str) -> str:
     except FileNotFoundError:
         raise UsageError("Working with commits needs git on PATH.") from None
     try:
-        output, errors = process.communicate()
+        output, errors = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git gave no answer in {timeout:g} s") from None
     finally:
         processes.stop(process)
     if process.returncode:
-        lines = errors.decode(errors="replace").strip().splitlines() or ["it failed"]
-        raise GitError(next((line[7:] for line in lines if line.startswith("fatal: ")), lines[-1]))
+        raise _error(without_credentials(errors.decode(errors="replace")))
     return os.fsdecode(output).removesuffix("\n")
+
+
+def _error(said: str) -> GitError:
+    lines = said.strip().splitlines() or ["it failed"]
+    cause = next((line[7:] for line in lines if line.startswith("fatal: ")), lines[-1])
+    if remedy := re.search(r"git config .*safe\.directory .*", said):
+        return Distrusted(f"{cause}. It is another user's. If you trust it, run: {remedy[0]}")
+    return GitError(cause)
 
 
 def maybe(folder: Path, *arguments: str) -> str:
     """Nothing, where git fails."""
     try:
         return git(folder, *arguments)
+    except Distrusted as error:
+        _warn_once(f"git will not read a repository, so it is passed over: {error}")
     except GitError:
-        return ""
+        pass
+    return ""
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    say(message)
+
+
+def git_dir(folder: Path) -> Path | None:
+    """None outside a repository. Raises GitError for one that git will not or cannot read."""
+    try:
+        return Path(git(folder, "rev-parse", "--absolute-git-dir"))
+    except GitError as error:
+        if str(error).lower().startswith("not a git repository (or any"):
+            return None
+        raise
 
 
 def has_commit(folder: Path, commit: str) -> bool:
@@ -60,7 +98,7 @@ def is_url(source: str) -> bool:
 
 
 def without_password(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url)
+    return without_credentials(url)
 
 
 def mirror_of(url: str) -> Path:

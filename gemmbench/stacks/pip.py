@@ -89,7 +89,7 @@ def _environment(arguments: tuple[str, ...]) -> dict[str, str]:
 def _complaint(output: str) -> str:
     lines = output.strip().splitlines() or ["it failed"]
     errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR")]
-    # After a conflict, the last error only points to pip's manual.
-    causes = [line for line in errors if not line.startswith("ResolutionImpossible")]
+    # One of these only points to pip's manual, and the other only opens a traceback.
+    causes = [line for line in errors if not line.startswith(("ResolutionImp", "Exception:"))]
     last = re.sub(r"with url: /\S*", "", (causes or lines)[-1])  # a path, with no host before it
     return hosts_only(last)[:300]

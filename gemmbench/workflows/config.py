@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gemmbench.stacks import lines
 from gemmbench.support.errors import UsageError
 
-_FILES = (Path("asv.conf.json"), Path("asv.conf.jsonc"))
+FILES = (Path("asv.conf.json"), Path("asv.conf.jsonc"))
 
 
 class Config(NamedTuple):
@@ -34,7 +34,7 @@ def load_config(results: Path | None = None) -> Config:
         "benchmark_dir": "",
     }
     try:
-        has_file = any(file.exists() for file in _FILES)
+        has_file = any(file.exists() for file in FILES)
         conf = asv.config.Config.load() if has_file else asv.config.Config.from_json(defaults)
         conf.results_dir = str(results or conf.results_dir)
         config = Config.from_values(vars(conf))
@@ -53,4 +53,4 @@ def load_config(results: Path | None = None) -> Config:
 
 def holds_a_suite() -> bool:
     """False for another project's asv suite too, in whose folder `compare` must still work."""
-    return any(file.is_file() and b"gemmbench.asv_plugin" in file.read_bytes() for file in _FILES)
+    return any(file.is_file() and b"gemmbench.asv_plugin" in file.read_bytes() for file in FILES)

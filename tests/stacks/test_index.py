@@ -162,7 +162,7 @@ def test_pips_complaint_holds_no_token(wheels, monkeypatch):
     with serving(wheels, status=500) as host, pytest.raises(Unavailable) as caught:
         url = f"http://s3cret@{host}/s3cret/numpy-2.0.0-py3-none-any.whl?key=s3cret"
         pip.pip("download", f"--dest={wheels.parent}", url)
-    assert host in str(caught.value) and "s3cret" not in str(caught.value)
+    assert "127.0.0.1" in str(caught.value) and "s3cret" not in str(caught.value)
 
 
 def test_credentials_are_taken_out_of_any_address():

@@ -34,7 +34,7 @@ _IDENTITY = {"user.name": "gemmbench", "user.email": "gemmbench@localhost"}
 
 def commit_results(results: Path, points: Iterable[Point]) -> str:
     """Says what was done, if anything. Raises GitError, leaving the index as it was."""
-    if not (git_dir := git.maybe(results, "rev-parse", "--absolute-git-dir")):
+    if not (git_dir := git.git_dir(results)):
         return ""
     new, changed = (
         _listed(results, "--others", "--exclude-standard"),
@@ -42,7 +42,7 @@ def commit_results(results: Path, points: Iterable[Point]) -> str:
     )
     if not (names := [name for name in (*new, *changed) if (results / name).exists()]):
         return ""
-    if any(Path(git_dir, name).exists() for name in _UNDER_WAY):
+    if any((git_dir / name).exists() for name in _UNDER_WAY):
         return "The results are not committed, since a merge, rebase or bisect is under way."
     identity = [
         word
