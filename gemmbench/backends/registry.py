@@ -77,7 +77,7 @@ def load_file(path: Path) -> dict[str, Kernel]:
     assert module_spec is not None
     module = sys.modules[loader.name] = importlib.util.module_from_spec(module_spec)
     # Last, so that they never hide the point under test.
-    sys.path += map(str, dict.fromkeys([sources.at_point(path.parent), path.parent]))
+    sys.path += map(str, sources.import_folders(path))
     already = len(registered)
     try:
         # Not through the loader, whose bytecode cache misses an edit made within the same second.
