@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from gemmbench.model.code import KernelCode
 from gemmbench.model.problem import Problem, Shape
 from gemmbench.model.replay import ReplaySpec
 from gemmbench.model.spec import Option, Spec
@@ -179,6 +180,7 @@ class Measurement(Outcome):
     control_samples: list[float] = field(default_factory=list)
     bytes_moved: int = 0
     launches: list[dict[str, Any]] = field(default_factory=list)
+    code: tuple[KernelCode, ...] = ()  # read only where it helps to explain a change
     launch_seconds: float | None = None
     compile_seconds: float | None = None
     stack: dict[str, Any] = field(default_factory=dict)

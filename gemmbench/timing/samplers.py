@@ -118,6 +118,7 @@ class GpuSampler(Sampler):
     """Times plain calls with events, or a CUDA graph once `capture` has made one."""
 
     label = "events"
+    launches_in_detail = False
     _graph: Any = None
 
     def start(self) -> Callable[[], float]:
@@ -170,10 +171,10 @@ class GpuSampler(Sampler):
             graph.capture_begin()
             try:
                 self.call()
-                self.launches = captured_so_far(stream.cuda_stream)
+                self.launches = captured_so_far(stream.cuda_stream, self.launches_in_detail)
                 for index in range(1, self.calls):
                     self.call(index)
-                every = captured_so_far(stream.cuda_stream)
+                every = captured_so_far(stream.cuda_stream, self.launches_in_detail)
                 graph.capture_end()
             except Exception as error:
                 with contextlib.suppress(Exception):

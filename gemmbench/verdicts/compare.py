@@ -8,6 +8,7 @@ from typing import Literal
 from gemmbench.model.measurement import Observed
 from gemmbench.verdicts.accuracy import Accuracy, accuracy_of
 from gemmbench.verdicts.changes import short_id
+from gemmbench.verdicts.code_changes import code_changes, launch_changes
 from gemmbench.verdicts.speed import Run, Speed, SpeedThreshold, is_open, speed_of
 
 Verdict = Literal["safe", "regressed", "inconclusive"]
@@ -185,20 +186,17 @@ def _what_changed(old: Observed, new: Observed, accuracy: Accuracy) -> Iterator[
     for name in sorted(old.tuned.keys() & new.tuned.keys()):
         if old.tuned[name] != new.tuned[name]:
             yield f"{name} is autotuned to ({new.tuned[name]}), from ({old.tuned[name]})"
-    if old.launches and new.launches:
+    if old.code and new.code:
+        yield from code_changes(old.code, new.code)
+    elif old.launches and new.launches:
         yield from _launch_changes(old, new)
     if accuracy.change == "same" and old.digest and new.digest and old.digest != new.digest:
         yield "its output changed in its bits, and is as accurate"
 
 
 def _launch_changes(old: Observed, new: Observed) -> Iterator[str]:
-    # A mangled name moves with every template argument, and tells a reader nothing.
-    before, after = (
-        ["a C++ kernel" if k["name"].startswith("_Z") else k["name"] for k in side.launches]
-        for side in (old, new)
-    )
-    if before != after:
-        yield f"it launches {' + '.join(after)}, in place of {' + '.join(before)}"
+    if renamed := launch_changes(*([k["name"] for k in side.launches] for side in (old, new))):
+        yield from renamed
         return
     for key, title in _RESOURCES.items():
         first, second = (max(k[key] for k in side.launches) for side in (old, new))

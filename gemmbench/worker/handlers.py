@@ -30,6 +30,7 @@ from gemmbench.support import phases
 from gemmbench.timing import samplers
 from gemmbench.timing.measure import measure_case
 from gemmbench.worker import files_read, protocol, torch_settings, usage
+from gemmbench.worker.binaries import binaries_of
 from gemmbench.worker.failures import outcome_of
 from gemmbench.worker.prepared_case import PreparedCase
 from gemmbench.worker.protocol import Answer, Introduction, Request, Start, Target
@@ -136,6 +137,8 @@ class Handlers:
                 return self._held.describe()
             case protocol.Export(problem, path, packed, wrong, shrink):
                 return export(tested, problem, path, packed, wrong, shrink)
+            case protocol.FindBinaries(problem):
+                return protocol.Located(binaries=binaries_of(tested, problem))
             case protocol.Warm(problem):
                 with contextlib.suppress(Fault):
                     call_once(tested, problem, Measurement())

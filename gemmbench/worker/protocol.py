@@ -7,6 +7,7 @@ which the parent validates, since a worker runs a user's code.
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
+from gemmbench.model.code import Binaries
 from gemmbench.model.config import Config
 from gemmbench.model.layout import Layout
 from gemmbench.model.measurement import Case, Exported, Measurement, Observed, Outcome, Tile
@@ -60,6 +61,11 @@ class Held(Outcome):
     launches: list[dict[str, Any]] = field(default_factory=list)
     used: list[str] = field(default_factory=list)
     tuned: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Located(Outcome):
+    binaries: Binaries = field(default_factory=Binaries)
 
 
 @dataclass
@@ -162,6 +168,12 @@ class Export(Request[Exported]):
     packed: bool
     wrong: bool
     shrink: bool
+
+
+@dataclass(frozen=True)
+class FindBinaries(Request[Located]):
+    reply, can_repeat = Located, False
+    problem: Problem
 
 
 @dataclass(frozen=True)

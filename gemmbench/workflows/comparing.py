@@ -16,6 +16,7 @@ from gemmbench.verdicts.speed import SpeedThreshold
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.context import Context
+from gemmbench.workflows.launched_code import read_changed
 from gemmbench.workflows.paired import PairedRun, PairedWorkers
 from gemmbench.workflows.request import require_device
 
@@ -82,6 +83,7 @@ def compare_stacks(
             workers.judge(paired)
             if timed_if(comparison(row_of).rows):
                 workers.time(paired, limit())
+            read_changed(old, new, comparison(row_of).rows, named)
             running.close()  # which takes a while on a GPU
         except KeyboardInterrupt:
             raise Interrupted(comparison(row_so_far)) from None
