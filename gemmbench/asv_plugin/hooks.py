@@ -13,6 +13,7 @@ import asv.commands.run
 import asv.config
 import asv.machine
 import asv.repo
+import asv.results
 import asv.util
 from asv.benchmarks import Benchmarks
 from asv.commands import Command
@@ -21,6 +22,7 @@ from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
 from gemmbench.asv_plugin.explorer_scripts import mend_scripts
 from gemmbench.asv_plugin.measuring import run_point
+from gemmbench.asv_plugin.wrong_times import load_without_wrong_times
 from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.stacks.stack import choose_device
@@ -49,6 +51,7 @@ def install() -> None:
     _wrap(asv.machine.Machine, "load", _load_machine, bound=True)
     _wrap(asv.commands.compare.Compare, "run", _compare_on_one_machine, bound=True)
     _wrap(asv.commands.publish.Publish, "run", _publish_stored_lines, bound=True)
+    _wrap(asv.results.Results, "load", load_without_wrong_times, bound=True)
     _wrap(asv.util, "write_json", _write_whole)
     for module in (asv.util, asv.commands.compare):
         _wrap(module, "human_value", _in_few_digits)

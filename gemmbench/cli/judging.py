@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemmbench.cli.options import EXIT_CODES, MEASURING, add_command
+from gemmbench.cli.options import EXIT_CODES, MEASURING, SHAPES, WORKLOAD, add_command
 from gemmbench.support.files import require_writable, write_json, write_output
 
 if TYPE_CHECKING:
@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 _SIDE = (
     "installed, triton==3.1.0, a wheel, cutlass=PATH, another environment's Python, a revision, "
     "NAME=VALUE or +REQUIREMENT, or several of those with commas"
+)
+
+
+_REPEATED = (
+    *("--repo", "--build", "--with", "--kernels", *SHAPES, *WORKLOAD),
+    *("--device", "--timeout", "--quick", "--threshold"),
 )
 
 
@@ -89,6 +95,9 @@ def add_commands(commands: Any) -> None:
     compare.add_argument(
         "--markdown", type=Path, metavar="FILE", help="also write a comment for a pull request"
     )
+    compare.add_argument(
+        "--all-cases", action="store_true", help="print each case, however many there are"
+    )
 
     bisect = add_command(
         commands,
@@ -129,15 +138,16 @@ def _check(arguments: argparse.Namespace, request: "Request") -> int:
 
 def _compare(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.report import comparison as report
-    from gemmbench.workflows.compare import compare, sides_of
+    from gemmbench.workflows.compare import compare_as_a_gate, sides_of
     from gemmbench.workflows.context import context_of
     from gemmbench.workflows.interruption import until_interrupted
 
     def run() -> report.Comparison | report.NotCompared:
         context = context_of(request)
-        return compare(
+        return compare_as_a_gate(
             context,
-            *sides_of(context, arguments.old, arguments.new, arguments.requirements),
+            sides_of(context, arguments.old, arguments.new, arguments.requirements),
+            _options_to_repeat(arguments),
             threshold=arguments.threshold,
             on_start=lambda *started: print(report.opening(*started), end="\n\n", flush=True),
         )
@@ -151,8 +161,21 @@ def _compare(arguments: argparse.Namespace, request: "Request") -> int:
         if arguments.markdown:
             write_output(arguments.markdown, report.as_markdown(result))
     finally:
-        print(report.for_terminal(result))
+        print(report.for_terminal(result, all_cases=arguments.all_cases))
     return EXIT_CODES[result.verdict[0]]
+
+
+def _options_to_repeat(arguments: argparse.Namespace) -> list[str]:
+    """Those of `compare` that bear on one case's result."""
+    given = vars(arguments) | {"with": arguments.requirements}
+    given["tokens"] = ",".join(map(str, arguments.tokens or ()))
+    given["threshold"] = arguments.threshold and f"{100 * arguments.threshold:g}"
+    words: list[str] = []
+    for option in _REPEATED:
+        value = given[option[2:].replace("-", "_")]
+        for one in filter(None, value if isinstance(value, list) else [value]):
+            words.append(option if one is True else f"{option}={one}")
+    return words
 
 
 def _bisect(arguments: argparse.Namespace, request: "Request") -> int:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from gemmbench import __version__
-from gemmbench.cli import capturing, history, judging, setting_up, tuning
+from gemmbench.cli import accepting, capturing, history, judging, setting_up, tuning
 
 _EXIT_CODES = "exit codes: 0 passed or recorded, 1 a fault, 2 a wrong call, 3 inconclusive"
-_GROUPS = (capturing, history, judging, setting_up, tuning)
+_GROUPS = (capturing, history, judging, accepting, setting_up, tuning)
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:

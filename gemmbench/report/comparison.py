@@ -1,29 +1,40 @@
 """A comparison for the terminal, for a pull request, and as JSON."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gemmbench.model.measurement import Case, Observed
 from gemmbench.model.replay import Coverage
-from gemmbench.report import coverage, markdown, terminal, words
+from gemmbench.report import accepting, coverage, markdown, terminal, words
+from gemmbench.report.compared_sentences import caveats as caveats
+from gemmbench.report.compared_sentences import kernel_warnings, skip_notes
+from gemmbench.report.compared_sentences import sentence as sentence
+from gemmbench.report.compared_sentences import sentences as sentences
+from gemmbench.report.compared_tables import case_table, kernel_table
 from gemmbench.stacks.differences import Differences, Loaded
 from gemmbench.support.progress import plain
-from gemmbench.verdicts.accuracy import error_grew
-from gemmbench.verdicts.compare import Row, Verdict, verdict_of
+from gemmbench.verdicts.acceptance import Acceptance, Between, Ruling, acceptance_of, verdict_with
+from gemmbench.verdicts.compare import Row, Verdict
 from gemmbench.verdicts.totals import TotalChange, change_of, changes_by_kernel
 
-_HEADER = ("kernel", "problem", "accuracy", "error", "speed", "time", "new/old", "interval")
-_MODEL_HEADER = ("calls", "moves the total")
 _SIDE_KEYS = (
     *("status", "reason", "fault", "claim", "bits", "rounding", "timer", "launches", "log"),
     *("probes", "by_probe", "not_probed", "warnings"),
 )
-_QUIET_ROWS = 40  # beyond this many rows, those in which nothing changed are only counted
-_LARGEST_MOVERS = 10  # of a model's total, which are shown even then
-_QUIET_NOTES = 3  # for one kernel, whose every shape may launch something new
-_COMMENT_ROWS, _COMMENT_SENTENCES = 60, 25  # GitHub refuses a comment over 65,536 characters
-_SENTENCE_CHARACTERS = 700
+_FEW_CASES = 12  # up to this many, the terminal folds nothing
+# GitHub refuses a comment of over 65,536 characters. These are each part's bytes, 60,000 in all.
+_ROOM = {
+    "kernels": 14_000,
+    "findings": 10_000,
+    "notes": 4_000,
+    "rerun": 3_000,
+    "accept": 9_000,
+    "differences": 3_000,
+    "cases": 13_000,
+    "others": 4_000,
+}
 _NOTHING_DIFFERS = "Nothing differs between the two stacks."
 
 
@@ -35,6 +46,26 @@ class Comparison:
     rows: list[Row]  # worst first
     cases: dict[tuple[str, str], Case]
     coverage: Coverage = Coverage()  # noqa: RUF009  (a tuple)
+    rulings: dict[str, Ruling] = field(default_factory=dict)  # by a row's id
+    between: Between = field(default_factory=dict)  # which an acceptance of a case records
+    command: str = ""  # for a shell: it makes this comparison again, once -k is added
+
+    @property
+    def accepted(self) -> set[str]:
+        """The ids of the rows that are let through."""
+        return {name for name, ruling in self.rulings.items() if not ruling.excess}
+
+    @property
+    def failing(self) -> list[Row]:
+        """The rows that keep it from being safe, worst first."""
+        accepted = self.accepted
+        rows = (row for row in self.rows if row.id not in accepted)
+        return sorted((r for r in rows if r.regressed or r.in_doubt), key=lambda r: not r.regressed)
+
+    @property
+    def acceptable(self) -> list[Acceptance]:
+        """What `gemmbench accept` would record, to let those through."""
+        return [one for row in self.failing if (one := acceptance_of(row, self.between))]
 
     @property
     def total(self) -> TotalChange | None:
@@ -44,7 +75,7 @@ class Comparison:
     @property
     def verdict(self) -> tuple[Verdict, str]:
         """With its reason."""
-        verdict, reason = verdict_of(self.rows)
+        verdict, reason = verdict_with(self.rows, self.rulings)
         skipped = sum(not row.counts for row in self.rows)
         if verdict == "safe" and self.coverage.replayed and skipped:
             reason += f". That leaves out {words.count(skipped, 'skipped product')}"
@@ -69,40 +100,84 @@ def opening(old: Loaded, new: Loaded, found: Differences) -> str:
     return plain("\n".join(parts))
 
 
-def for_terminal(result: Comparison | NotCompared) -> str:
+def for_terminal(result: Comparison | NotCompared, *, all_cases: bool = False) -> str:
     if isinstance(result, NotCompared):
         return plain(": ".join(result.verdict))
-    shown = _shown(result.rows)
-    parts = [terminal.table(_table(shown))] if shown else []
-    for lines in (_asides(result.rows, shown), _totals(result)):
-        parts += ["\n".join(map(terminal.paragraph, lines))] if lines else []
-    if found := sentences(result.rows):
-        parts.append("\n".join(terminal.paragraph(sentence, "- ") for sentence in found))
-    return plain("\n\n".join([*parts, ": ".join(result.verdict)]))
+    kernels, cases = (make(result.rows, result.accepted) for make in (kernel_table, case_table))
+    folded = not all_cases and len(cases[1:]) > _FEW_CASES
+    found = _findings(result) + _other_changes(result) * (not folded)
+    notes = [*skip_notes(result.rows), *caveats(result.rows)]
+    notes += [f"--all-cases lists the {len(cases[1:])} cases, and what else changed."] * folded
+    parts = [
+        kernels and terminal.table(kernels),
+        "\n".join(map(terminal.paragraph, _totals(result))),
+        cases and not folded and terminal.table(cases),
+        "\n".join(terminal.paragraph(text, "- ") for text in found),
+        "\n".join(map(terminal.paragraph, notes)),
+        accepting.advice(result.acceptable, every=all_cases),
+        ": ".join(result.verdict),
+    ]
+    return plain("\n\n".join(part for part in parts if isinstance(part, str) and part))
 
 
 def as_markdown(result: Comparison | NotCompared) -> str:
     verdict, reason = result.verdict
     if isinstance(result, NotCompared):
-        return f"## gemmbench: {verdict}\n\n{markdown.escape(reason)}\n"
-    old, new = result.old, result.new
-    listed = [[name, *pair] for name, pair in result.differences.listed.items()]
-    shown, found = _shown(result.rows)[:_COMMENT_ROWS], sentences(result.rows)
-    if (rest := len(found) - _COMMENT_SENTENCES) > 0:
-        found = [*found[:_COMMENT_SENTENCES], f"And {rest} more, which --json lists."]
-    table = markdown.table(_table(shown)) if shown else ""
+        return f"## gemmbench: {verdict}\n\n{markdown.escape(markdown.clipped(reason, 4000))}\n"
+    old, new = (markdown.code(markdown.clipped(side.name)) for side in (result.old, result.new))
+    machine = result.old.record.get("gpu") or result.old.record["cpu"]
+    notes = [f"Warning: {warning}" for warning in result.differences.warnings]
+    notes += [*_totals(result), *skip_notes(result.rows), *caveats(result.rows)]
     parts = [
         f"## gemmbench: {verdict}",
-        f"{markdown.code(old.name)} to {markdown.code(new.name)} "
-        + markdown.escape(f"on {old.record.get('gpu') or old.record['cpu']}: {reason}."),
-        markdown.table([["differs", "old", "new"], *listed]) if listed else _NOTHING_DIFFERS,
-        *(f"**Warning:** {markdown.escape(warning)}" for warning in result.differences.warnings),
-        "\n".join(f"- {markdown.escape(sentence[:_SENTENCE_CHARACTERS])}" for sentence in found),
-        *map(markdown.escape, _totals(result)[:_COMMENT_SENTENCES]),
-        table and f"<details><summary>Cases</summary>\n\n{table}\n\n</details>",
-        *map(markdown.escape, _asides(result.rows, shown)[:_COMMENT_SENTENCES]),
+        f"{old} to {new} {markdown.escape(f'on {machine}: {reason}.')}",
+        markdown.table(kernel_table(result.rows, result.accepted), _ROOM["kernels"]),
+        markdown.paragraphs(notes, _ROOM["notes"]),
+        markdown.bullets(_findings(result), _ROOM["findings"]),
+        _how_to_reproduce(result),
+        *(markdown.folded(title, body) for title, body in _folds(result) if body),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _folds(result: Comparison) -> Iterator[tuple[str, str]]:
+    cases = case_table(result.rows, result.accepted)
+    listed = [[name, *pair] for name, pair in result.differences.listed.items()]
+    differences = markdown.table([["differs", "old", "new"], *listed], _ROOM["differences"])
+    yield "If it is deliberate", accepting.as_markdown(result.acceptable, _ROOM["accept"])
+    yield words.count(len(cases[1:]), "case"), markdown.table(cases, _ROOM["cases"])
+    yield "What else changed", markdown.bullets(_other_changes(result), _ROOM["others"])
+    yield "What differs between the stacks", differences if listed else _NOTHING_DIFFERS
+
+
+def _how_to_reproduce(result: Comparison) -> str:
+    ruled = (row for row in result.rows if row.id in result.rulings)
+    if not (result.command and (worst := next(iter(result.failing), None) or next(ruled, None))):
+        return ""
+    case = f"{worst.new.kernel}/{worst.new.problem}"
+    # With a space between them, a name that starts with a hyphen would be taken for an option.
+    chosen = [f"-k={case}"] if case.startswith("-") else ["-k", case]
+    block = markdown.block(f"{result.command} {shlex.join(chosen)}", "sh")
+    fits = len(block.encode(errors="replace")) <= _ROOM["rerun"]
+    return f"To reproduce the worst case:\n\n{block}" if fits else ""
+
+
+def _findings(result: Comparison) -> list[str]:
+    """What fails the gate, and then what was accepted, each with any acceptance's reason."""
+    groups: dict[Ruling | None, list[Row]] = {None: []}
+    accepted = result.accepted
+    for row in (*result.failing, *(row for row in result.rows if row.id in accepted)):
+        groups.setdefault(result.rulings.get(row.id), []).append(row)
+    return [
+        accepting.with_ruling(text, ruling)
+        for ruling, rows in groups.items()
+        for text in sentences(rows)
+    ]
+
+
+def _other_changes(result: Comparison) -> list[str]:
+    told = {row.id for row in result.failing} | result.accepted
+    return sentences([row for row in result.rows if row.id not in told])
 
 
 def as_json(result: Comparison | NotCompared) -> dict[str, Any]:
@@ -119,7 +194,7 @@ def as_json(result: Comparison | NotCompared) -> dict[str, Any]:
         "warnings": [
             *result.differences.warnings,
             *result.coverage.notes,
-            *_kernel_warnings(result.rows),
+            *kernel_warnings(result.rows),
         ],
         "total": result.total and result.total._asdict(),
         "totals": [
@@ -127,11 +202,11 @@ def as_json(result: Comparison | NotCompared) -> dict[str, Any]:
             for kernel, change in changes_by_kernel(result.rows).items()
         ],
         "left_out": coverage.left_out_json(result.coverage),
-        "results": list(map(row_json, result.rows)),
+        "results": [row_json(row, result.rulings.get(row.id)) for row in result.rows],
     }
 
 
-def row_json(row: Row) -> dict[str, Any]:
+def row_json(row: Row, ruling: Ruling | None = None) -> dict[str, Any]:
     def side(seen: Observed, seconds: float | None) -> dict[str, Any]:
         return {
             "error": seen.error,
@@ -142,6 +217,8 @@ def row_json(row: Row) -> dict[str, Any]:
     ratio, (old, new) = row.speed.ratio, row.seconds or (None, None)
     return coverage.case_json(row.new) | {
         "id": row.id,
+        "accepted": ruling.why if ruling and not ruling.excess else "",
+        "outgrown": ruling.excess if ruling else "",
         "speed": row.speed.change,
         "accuracy": row.accuracy.change,
         "reason": row.why_undecided or row.accuracy.reason or row.speed.reason,
@@ -156,128 +233,6 @@ def row_json(row: Row) -> dict[str, Any]:
         "old": side(row.old, old),
         "new": side(row.new, new),
     }
-
-
-def sentences(rows: Sequence[Row]) -> list[str]:
-    """One for each kernel and kind of change, from its worst case."""
-    groups: dict[tuple[str, ...], list[Row]] = {}
-    for row in filter(_eventful, rows):
-        kind = row.accuracy.change, row.speed.change, row.why_undecided
-        groups.setdefault((row.new.kernel, *kind), []).append(row)
-    found = [sentence(group[0], len(group) - 1) for group in groups.values()]
-    quiet: dict[str, dict[str, None]] = {}
-    for row in (row for row in rows if row.counts and not _eventful(row)):
-        for note in row.notes:
-            quiet.setdefault(row.new.kernel, {})[note] = None
-    for kernel, notes in quiet.items():
-        rest = f"; and {len(notes) - _QUIET_NOTES} more" * (len(notes) > _QUIET_NOTES)
-        found.append(f"{kernel}, no regression: {'; '.join(list(notes)[:_QUIET_NOTES])}{rest}.")
-    return found
-
-
-def sentence(row: Row, others: int = 0) -> str:
-    where = f"at {words.case_text(row.new.problem)}" + (f" and {others} more" if others else "")
-    errors = "relative error " + " to ".join(words.error_text(m.error) for m in (row.old, row.new))
-    states, details, probed = [], [row.accuracy.reason], ""
-    worse = row.accuracy.change == "worse"
-    good, bad = (row.old, row.new) if worse else (row.new, row.old)
-    drifted = f"is {'less' if worse else 'more'} accurate ({errors})"
-    if row.undecided and not row.new.wrong:
-        states, details = ["could not be judged"], [f"The reason: {row.why_undecided.rstrip('.')}."]
-    elif row.lost:
-        states, details = ["ran only on the old stack"], [f"The reason: {row.new.reason}."]
-    elif bad.by_probe and bad.status == "fail" and good.status == "pass":
-        # The probe's fault is not this case's, and need not be why its error moved.
-        probed = "now fails a probe" if worse else "no longer fails a probe"
-        states += [drifted] * error_grew(good, bad)
-    elif worse and row.new.wrong:
-        states.append("now crashes" if row.new.status == "crashed" else f"is now wrong ({errors})")
-    elif row.accuracy.change == "better" and row.old.wrong:
-        states.append(f"is now right ({errors})")
-    elif row.accuracy.change == "unclear":
-        states.append("is WRONG")
-    elif row.accuracy.change != "same":
-        states.append(drifted)
-    if row.speed.change in ("worse", "better") and row.speed.ratio:
-        factor = max(row.speed.ratio.value, 1 / row.speed.ratio.value)
-        size = f"{factor:.3g}×" if factor >= 2 else f"{factor - 1:.1%}"
-        states.append(f"is {size} {'slower' if row.speed.change == 'worse' else 'faster'}")
-    elif row.speed.change == "unclear":
-        states.append("has an unclear speed")
-        details.append(f"The reason: {row.speed.reason}.")
-    details += [f"Also: {'; '.join(row.notes)}."] if row.notes else []
-    at_the_case = f"{' and '.join(states)} {where}" if states else ""
-    said = ", and ".join(filter(None, [at_the_case, probed]))
-    return " ".join(filter(None, [f"{row.new.kernel} {said}.", *details]))
-
-
-def _eventful(row: Row) -> bool:
-    return row.in_doubt or bool({row.accuracy.change, row.speed.change} - {"same", "skipped"})
-
-
-def _shown(rows: Sequence[Row]) -> list[Row]:
-    ran = [row for row in rows if row.counts]
-    if len(ran) <= _QUIET_ROWS:
-        return ran
-    return [r for at, r in enumerate(ran) if _eventful(r) or (r.moved and at < _LARGEST_MOVERS)]
-
-
-def _table(rows: Sequence[Row]) -> list[Sequence[str]]:
-    if not any(row.new.calls for row in rows):
-        return [_HEADER, *map(_cells, rows)]
-    cells = ([*_cells(row), f"{row.new.calls:,}", _signed(row.moved)] for row in rows)
-    return [(*_HEADER, *_MODEL_HEADER), *cells]
-
-
-def _signed(seconds: float) -> str:
-    return f"{'+' if seconds > 0 else '-'}{words.seconds_text(abs(seconds))}" if seconds else ""
-
-
-def _cells(row: Row) -> list[str]:
-    ratio, seconds = row.speed.ratio, row.seconds
-    wrong = row.accuracy.change == "unclear"
-    errors = (
-        "crashed" if m.status == "crashed" else words.error_text(m.error)
-        for m in (row.old, row.new)
-    )
-    changes = ("wrong" if wrong else row.accuracy.change, row.speed.change)
-    accuracy, speed = (c.upper() if c in ("worse", "wrong") else c for c in changes)
-    return [
-        row.new.kernel,
-        words.case_text(row.new.problem),
-        accuracy,
-        " → ".join(dict.fromkeys(errors)),
-        speed,
-        " → ".join(map(words.seconds_text, seconds)) if seconds else "",
-        f"{ratio.value:.3f}" if ratio else "",
-        f"{ratio.low:.3f}–{ratio.high:.3f}" if ratio else "",
-    ]
-
-
-def _asides(rows: Sequence[Row], shown: Sequence[Row]) -> list[str]:
-    skipped: dict[str, list[str]] = {}
-    for row in rows:
-        if not (row.counts or row.undecided):
-            skipped.setdefault(row.accuracy.reason, []).append(row.new.kernel)
-    lines = [f"Skipped {len(k)}: {reason} ({terminal.names(k)})" for reason, k in skipped.items()]
-    if hidden := sum(row.counts for row in rows) - len(shown):
-        lines.insert(0, f"{hidden} more cases are left out of the table. --json lists them all.")
-    return lines + caveats(rows)
-
-
-def caveats(rows: Sequence[Row]) -> list[str]:
-    """The kernels' warnings, and the probes that were left out."""
-    sides = [seen for row in rows for seen in (row.old, row.new)]
-    return [f"Warning: {text}" for text in _kernel_warnings(rows)] + terminal.unprobed_notes(sides)
-
-
-def _kernel_warnings(rows: Sequence[Row]) -> list[str]:
-    old = terminal.kernel_warnings([row.old for row in rows])
-    new = terminal.kernel_warnings([row.new for row in rows])
-    return [
-        *(text if text in old else f"{text} (only on the new stack)" for text in new),
-        *(f"{text} (only on the old stack)" for text in old if text not in new),
-    ]
 
 
 def _totals(result: Comparison) -> list[str]:

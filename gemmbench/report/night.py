@@ -21,9 +21,7 @@ _TITLES = {
 }
 _MOST_LISTED = 50  # GitHub drops a summary of over 1 MiB
 _NAMES_LISTED = 6
-_HOW_TO_ACCEPT = (
-    'To accept one, add "ID": "the reason" to gemmbench.nightly.accepted in asv.conf.json.'
-)
+_HOW_TO_ACCEPT = "If one is deliberate: gemmbench accept ID --why TEXT"
 
 
 def point_text(point: Point) -> str:
@@ -46,10 +44,7 @@ def errors_text(before: Measurement | None, after: Measurement) -> str:
 def figures(change: Change, step: Step) -> str:
     if not change.of_speed:
         return errors_text(step.before, step.after)
-    before, after = change.values(step)
-    assert before and after
-    times = " to ".join(words.seconds_text(m.time.value) for m in step.timed if m.time)
-    return f"{words.factor_text(before, after)} slower, {times}"
+    return words.speed_text(change, step)
 
 
 def sentence(kernel: str, change: str, where: str, size: str, problems: Sequence[str]) -> str:

@@ -71,7 +71,9 @@ class Ledger:
                 say(f"Warning: {path} has {damaged} damaged or newer lines. They are passed over.")
 
     def add_alarm(self, alarm: Alarm) -> None:
-        alarm = replace(alarm, state="", note="")
+        """Its state is kept only if that is "accepted", which its id alone would not tell."""
+        if alarm.state != "accepted":
+            alarm = replace(alarm, state="", note="")
         if self.alarms.get(alarm.id) != alarm:
             self.alarms[alarm.id] = alarm
             self._append(alarm.machine, _AlarmLine(1, alarm))

@@ -72,10 +72,15 @@ def _regressions(pairs: list[tuple[Measurement, Measurement]]) -> list[Change]:
 
 
 def difference(old: dict[str, Any], new: dict[str, Any]) -> str:
+    found = differing(old, new).items()
+    return ", ".join(f"{name} from {first} to {second}" for name, (first, second) in found)
+
+
+def differing(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[str, str]]:
     """Between two measurements' records of their stacks."""
     first, second = ({**side, **side.get("variables", {}), "variables": ""} for side in (old, new))
-    return ", ".join(
-        f"{name} from {first.get(name) or 'none'} to {second.get(name) or 'none'}"
+    return {
+        name: (str(first.get(name) or "none"), str(second.get(name) or "none"))
         for name in sorted(first.keys() | second.keys())
         if first.get(name) != second.get(name)
-    )
+    }

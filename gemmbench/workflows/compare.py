@@ -1,12 +1,18 @@
 """`gemmbench compare`: is going from one stack to another safe?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gemmbench.report.comparison import Comparison, NotCompared
 from gemmbench.stacks.sides import WORK_TREE, Side
 from gemmbench.support.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
-from gemmbench.workflows.comparing import DoesNotImport, OnStart, compare_stacks
+from gemmbench.verdicts.acceptance import rulings_on
+from gemmbench.workflows.accepted import reported
+from gemmbench.workflows.accepted.crossing import between_sides
+from gemmbench.workflows.accepted.register import Register
+from gemmbench.workflows.comparing import DoesNotImport, Interrupted, OnStart, compare_stacks
 from gemmbench.workflows.context import Context
+from gemmbench.workflows.rerun import rerun_command
 
 
 def sides_of(
@@ -19,6 +25,34 @@ def sides_of(
     for side in (first, second):
         side.requirements += requirements
     return first, second
+
+
+def compare_as_a_gate(
+    context: Context,
+    sides: tuple[Side, Side],
+    options: Sequence[str],
+    *,
+    threshold: float | None,
+    on_start: OnStart,
+) -> Comparison | NotCompared:
+    """With what the suite has accepted. `options` are those that a second run would need."""
+    register = context.config and Register(context.config, context.catalog)
+    command = rerun_command(context.catalog, sides, options)
+
+    def ruled(result: Comparison) -> Comparison:
+        between = between_sides(result.old, result.new, result.differences)
+        result = replace(result, between=between, command=command)
+        if register and (ids := [row.id for row in result.failing]):
+            rulings = rulings_on(result.rows, register.crossed(between, ids), register.every)
+            result = replace(result, rulings=rulings)
+        reported.remember(result.acceptable)
+        return result
+
+    try:
+        result = compare(context, *sides, threshold=threshold, on_start=on_start)
+    except Interrupted as interrupted:
+        raise Interrupted(ruled(interrupted.so_far)) from None
+    return ruled(result) if isinstance(result, Comparison) else result
 
 
 def compare(

@@ -1,10 +1,13 @@
+import itertools
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from gemmbench.report import comparison
 from gemmbench.report.comparison import sentence
+from gemmbench.verdicts.compare import worst_first
 from tests.histories import UNDECIDED
 from tests.verdicts.test_compare import row, seen
 
@@ -47,3 +50,41 @@ def test_warnings_and_what_was_not_judged_are_in_every_report():
         text = json.dumps(report(result))
         assert "on the old stack, it ran out of memory" in text and "range: left out" in text
         assert "k: It uses the default stream. (only on the new stack)" in text
+
+
+def compared(kernels, shapes, name="kernel-{}"):
+    """Each kernel is slower on its first shape, and faster on its second."""
+    rows = []
+    for kernel, shape in itertools.product(range(kernels), range(shapes)):
+        sides = [seen(problem=f"{shape + 1}x64x64") for _ in range(2)]
+        for side in sides:
+            side.kernel = name.format(kernel)
+        rows.append(row(*sides, {0: 1.21, 1: 1 / 1.1}.get(shape, 1)))
+    side = SimpleNamespace(name="side", record={"cpu": "a CPU"})
+    found = SimpleNamespace(listed={"triton": ("3.6.0", "3.9.0")}, warnings=[])
+    rows.sort(key=worst_first)
+    return comparison.Comparison(side, side, found, rows, {}, command="gemmbench compare a b")
+
+
+def test_a_report_leads_with_each_kernel_and_the_total_and_folds_the_rest():
+    result = compared(10, 8)
+    lines = comparison.for_terminal(result).splitlines()
+    assert [re.split(" {2,}", line) for line in (lines[1], lines[11])] == [
+        ["kernel-0", "8", "same", "1 WORSE, 1 better", "1.012", "1.210 at 1x64x64"],
+        ["total", "80", "same", "10 WORSE, 10 better", "1.012"],
+    ]
+    assert len(lines) < 30 and not any("2x64x64" in line for line in lines)
+    unfolded = comparison.for_terminal(result, all_cases=True)
+    comment = comparison.as_markdown(result)
+    shown, _, folded = comment.partition("<details>")
+    assert shown.count("\n| kernel-") == 10 and "\n| total | 80 |" in shown
+    assert "2x64x64" not in shown and "gemmbench compare a b -k kernel-0/1x64x64\n" in shown
+    assert all(one.id in unfolded and one.id in folded for one in result.rows)
+
+
+@pytest.mark.parametrize("name", ["k{}", "{}" + "<&é" * 300], ids=["short", "long"])
+def test_a_comment_keeps_its_total_within_githubs_limit(name):
+    comment = comparison.as_markdown(compared(300, 3, name))
+    assert len(comment.encode()) < 65_000 and "\n| total | 900 |" in comment
+    assert comment.count("<details>") == comment.count("</details>") == 4
+    assert "more, which --json lists" in comment and "To reproduce" in comment

@@ -17,6 +17,7 @@ from gemmbench.report.comparison import Comparison
 from gemmbench.stacks.sides import Side
 from gemmbench.store.ledger import Culprit, Ledger, Recheck, Worse
 from gemmbench.support.progress import plain, say
+from gemmbench.verdicts.acceptance import Acceptance, rulings_on
 from gemmbench.verdicts.compare import Row
 from gemmbench.verdicts.stack_changes import difference, worsened
 from gemmbench.workflows.bisect import evidence
@@ -79,13 +80,38 @@ class Rechecker:
 
     def compare(self, old: Point, new: Point, cases: Sequence[Case], *aspects: Aspect) -> Recheck:
         def ask() -> Recheck:
-            say(f"Comparing {old} with {new}: {report.case_names(cases)}")
-            replies = [self._run("compare", pair.compare) for pair in self._pairs(old, new, cases)]
-            rows = [row for reply in replies if isinstance(reply, list) for row in reply]
-            trouble = next((reply for reply in replies if isinstance(reply, str)), "")
+            rows, trouble = self._rows(old, new, cases)
             return _recheck_of(rows, aspects, trouble)
 
         return self._remembered(("compare", old, new, *aspects), cases, ask)
+
+    def compare_with_accepted(
+        self,
+        old: Point,
+        new: Point,
+        cases: Sequence[Case],
+        accepted: Sequence[Acceptance],
+        aspect: Aspect,
+    ) -> Recheck:
+        """Worse is what goes beyond those acceptances, and cleared only what they let through."""
+
+        def ask() -> Recheck:
+            rows, trouble = self._rows(old, new, cases)
+            rulings = rulings_on(rows, accepted, accepted)
+            within = {name for name, ruling in rulings.items() if not ruling.excess}
+            rest = [row for row in rows if row.id not in within]
+            found = _recheck_of(rest, [aspect], trouble) if rest else Recheck([], trouble)
+            return found._replace(cleared=len(within))
+
+        sizes = sorted(repr((one.id, one.slower, one.error, one.fault)) for one in accepted)
+        return self._remembered(("accepted", old, new, aspect, *sizes), cases, ask)
+
+    def _rows(self, old: Point, new: Point, cases: Sequence[Case]) -> tuple[list[Row], str]:
+        """With why some are missing, if any are."""
+        say(f"Comparing {old} with {new}: {report.case_names(cases)}")
+        replies = [self._run("compare", pair.compare) for pair in self._pairs(old, new, cases)]
+        rows = [row for reply in replies if isinstance(reply, list) for row in reply]
+        return rows, next((reply for reply in replies if isinstance(reply, str)), "")
 
     def hold(
         self, old: list[Measurement], point: Point, cases: list[Case], *, times: int

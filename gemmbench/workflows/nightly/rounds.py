@@ -13,6 +13,7 @@ from gemmbench.store.ledger import Ledger
 from gemmbench.support.errors import Unavailable
 from gemmbench.verdicts.agenda import in_turns
 from gemmbench.verdicts.alarms import Night
+from gemmbench.workflows.accepted.register import Register
 from gemmbench.workflows.jobs.points import PointJobs
 from gemmbench.workflows.nightly.following import FollowedLine, StoredLine, lines_to_follow
 from gemmbench.workflows.nightly.recheck import OUT_OF_TIME, Rechecker
@@ -87,7 +88,8 @@ class Rounds:
         return bool(places)
 
     def _watched(self, rechecker: Rechecker) -> Watch:
-        watch = Watch(rechecker, StoredLine(rechecker.line, self._records), self.settings.accepted)
+        register = Register(self.project.config, self.project.catalog)
+        watch = Watch(rechecker, StoredLine(rechecker.line, self._records), register)
         watch.run()
         return watch
 

@@ -1,11 +1,11 @@
 """What asv.conf.json holds under "gemmbench": {"nightly": ...}."""
 
-import re
 from typing import Any, NamedTuple
 
 import msgspec
 
 from gemmbench.support.errors import UsageError, suggest
+from gemmbench.workflows.accepted.entries import cases_of, reasons_of
 
 _FORM = 'write "gemmbench": {"nightly": {"follow": ["cutlass"]}}.'
 
@@ -26,7 +26,8 @@ def settings_of(config: dict[str, Any]) -> Settings:
         )
     for key in sorted(ours.keys() & Settings._fields):
         raise UsageError(f'asv.conf.json: "{key}" belongs inside "gemmbench": {{"nightly": ...}}.')
-    return Settings(_names(given, "follow"), _names(given, "pins"), _accepted(given))
+    cases_of(config)  # so that a damaged entry stops the night before its work
+    return Settings(_names(given, "follow"), _names(given, "pins"), reasons_of(config))
 
 
 def _field(table: dict[str, Any], key: str, kind: object, advice: str) -> Any:
@@ -41,14 +42,3 @@ def _names(given: dict[str, Any], key: str) -> list[str]:
     value = _field(given, key, list[str] | str, f'"{key}" takes a list of names in quotes.') or ""
     text = value if isinstance(value, str) else ",".join(value)
     return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def _accepted(given: dict[str, Any]) -> dict[str, str]:
-    advice = 'write "accepted": {"ID": "the reason"}.'
-    accepted = _field(given, "accepted", dict[str, str], advice) or {}
-    for name, reason in accepted.items():
-        if not re.fullmatch(r"[0-9a-f]{12}", name.strip().lower()):
-            raise UsageError(f"asv.conf.json: {name!r} is not an id, which has 12 hex digits.")
-        if not reason.strip():
-            raise UsageError(f"asv.conf.json: accepting {name} needs a reason.")
-    return {name.strip().lower(): reason.strip() for name, reason in accepted.items()}

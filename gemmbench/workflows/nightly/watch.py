@@ -15,14 +15,17 @@ from gemmbench.verdicts.alarms import Alarm, Night, covering, growth, has_grown
 from gemmbench.verdicts.changes import Change, changes_of, short_id
 from gemmbench.verdicts.probing import case_is_right
 from gemmbench.verdicts.stack_changes import EarlierStack, worsened
+from gemmbench.workflows.accepted.register import Register
+from gemmbench.workflows.nightly.accepted_cases import AcceptedCases, Cover
 from gemmbench.workflows.nightly.following import StoredLine
 from gemmbench.workflows.nightly.recheck import Aspect, Rechecker
 
 
 class Watch:
-    def __init__(self, rechecker: Rechecker, stored: StoredLine, reasons: dict[str, str]) -> None:
+    def __init__(self, rechecker: Rechecker, stored: StoredLine, register: Register) -> None:
         self._rechecker, self._line, self._ledger = rechecker, rechecker.line, rechecker.ledger
-        self._stored, self._curve, self._reasons = stored, stored.curve, reasons
+        self._stored, self._curve, self._reasons = stored, stored.curve, dict(register.reasons)
+        self._accepted_cases = AcceptedCases(register, rechecker)
         self.found = Night()
         # Points that bisect named, and whose measurements would narrow a finding.
         self.culprits: list[Point] = []
@@ -68,7 +71,34 @@ class Watch:
         if change.fixed_in:
             self.found.alarms.append(replace(alarm, state="fixed"))
         elif steps:
-            self._add(self._accepted(alarm) or self._confirmed(alarm, change))
+            self._add(self._accepted(alarm) or self._judged_by_its_cases(alarm, change))
+
+    def _judged_by_its_cases(self, alarm: Alarm, change: Change) -> Alarm:
+        at = change.after
+        if good := self._baseline(change):
+            # Noise can place a step too early, unless a later step explains the rest.
+            later = [] if alarm.cases <= self._explained else [self._line.known[alarm.newest]]
+            cover = self._cover(alarm, good, at, *later)
+        else:
+            cover = self._accepted_cases.of_stored(alarm, at, [], self._stored_at(at))
+        return self._covered(alarm, cover) or _beyond(self._confirmed(alarm, change), cover)
+
+    def _cover(self, alarm: Alarm, since: Point, *ends: Point) -> Cover | None:
+        cases = self._cases(alarm.kernel, alarm.errors)
+        return self._accepted_cases.of_step(alarm, cases, since, ends)
+
+    def _covered(self, alarm: Alarm, cover: Cover | None) -> Alarm | None:
+        """As if its own id had been accepted at that point, so that it may not grow from there."""
+        if cover and cover.unclear:
+            return replace(alarm, state="unconfirmed", note=cover.unclear)
+        if not (cover and cover.up_to):
+            return None
+        there = {m.problem: m.error for m in self._curve.at(alarm.kernel, cover.up_to)}
+        errors = {problem: there.get(problem, error) for problem, error in alarm.errors.items()}
+        then = replace(alarm, newest=str(cover.up_to), errors=errors)
+        self._ledger.add_alarm(replace(then, state="accepted", note=cover.why))
+        self._reasons[alarm.id] = cover.why
+        return self._accepted(alarm)
 
     def _confirmed(self, alarm: Alarm, change: Change) -> Alarm:
         """At the newest point, so that neither a fluke nor a slow recovery passes for a fault."""
@@ -168,7 +198,9 @@ class Watch:
             worse = [one for one in worse if (one.kernel, one.problem) in still]
         cause = f"at {stack.point} since the stack changed ({seen.stack_difference})"
         for alarm, _ in self._grouped(worse, "stack", stack.name, stack.point, cause):
-            self._add(self._accepted(alarm) or alarm)
+            there = self._stored_at(stack.point)
+            cover = self._accepted_cases.of_stored(alarm, stack.point, old, there)
+            self._add(self._accepted(alarm) or self._covered(alarm, cover) or _beyond(alarm, cover))
 
     def _hold_against_pin(self, pin: Point, tip: Point) -> None:
         seen = self._rechecker.compare(pin, tip, self._line.cases, "accuracy", "speed")
@@ -179,7 +211,8 @@ class Watch:
         worse = [w for w in seen.worse if not w.on_both and _case_of(w) not in self._since_pin]
         cause = f"in {tip}, against the pinned {pin}"
         for alarm, worst in self._grouped(worse, "pin", str(pin), tip, cause):
-            self._add(self._accepted(alarm) or self._bisected(alarm, pin, tip, worst))
+            accepted = self._accepted(alarm) or self._covered(alarm, self._cover(alarm, pin, tip))
+            self._add(accepted or self._bisected(alarm, pin, tip, worst))
 
     def _accepted(self, alarm: Alarm) -> Alarm | None:
         """None unless an acceptance covers it. If it has outgrown that, a new alarm says so."""
@@ -215,6 +248,8 @@ class Watch:
             state="confirmed",
         )
         if later := self._accepted(alarm):
+            return later
+        if then and (later := self._covered(alarm, self._cover(alarm, then, newest))):
             return later
         if slower and then:
             return self._bisected(alarm, then, newest, slower)
@@ -310,6 +345,12 @@ class Watch:
 def _dismissed(alarm: Alarm, seen: Recheck, refutation: str) -> Alarm:
     state = "unconfirmed" if seen.unclear else "refuted"
     return replace(alarm, state=state, note=seen.unclear or refutation)
+
+
+def _beyond(alarm: Alarm, cover: Cover | None) -> Alarm:
+    if not (cover and alarm.state == "confirmed"):
+        return alarm
+    return replace(alarm, note=f"{alarm.note} It is more than was accepted ({cover.why}).".strip())
 
 
 def _case_of(worse: Worse) -> tuple[str, str, bool]:

@@ -17,6 +17,8 @@ from gemmbench.verdicts.accuracy import Accuracy
 from gemmbench.verdicts.alarms import Alarm, Night, covering
 from gemmbench.verdicts.compare import Row
 from gemmbench.verdicts.speed import Run, Speed
+from gemmbench.workflows.accepted.register import Register
+from gemmbench.workflows.config import Config
 from gemmbench.workflows.nightly.following import FollowedLine, StoredLine
 from gemmbench.workflows.nightly.recheck import Pair, Rechecker
 from gemmbench.workflows.nightly.rounds import Rounds
@@ -38,7 +40,7 @@ class World:
     def __init__(self, folder, monkeypatch):
         self.folder, self.records, self.truth, self.commands = folder, [], {}, []
         self.driver, self.torch, self.noisy, self.accepted = "570.1", "2.11", False, {}
-        self.problems, self.quick = ["128x128x128"], False
+        self.problems, self.quick, self.accepted_cases = ["128x128x128"], False, {}
         monkeypatch.setattr(Rechecker, "_run", lambda _, name, task: task(folder))
         monkeypatch.setattr(Pair, "compare", lambda pair, *_: self.compare(pair))
         monkeypatch.setattr(Pair, "bisect", lambda pair, *_: self.bisect(pair))
@@ -68,7 +70,7 @@ class World:
         if old.undecided or new.undecided:
             accuracy, change = Accuracy("skipped"), "skipped"
         runs = [Run(ratio, old.time.value, new.time.value)]
-        return Row(old, new, accuracy, Speed(change, ratio, reason="too noisy"), runs, False)
+        return Row(old, new, accuracy, Speed(change, ratio, 0.02, "too noisy"), runs, False)
 
     def compare(self, pair):
         old, new = pair.old.version[1], pair.new.version[1]
@@ -101,7 +103,9 @@ class World:
             catalog=SimpleNamespace(repositories={}),
         )
         rechecker = Rechecker(project, self, Ledger(self.folder), line, float("inf"), self.folder)
-        self.watch = Watch(rechecker, StoredLine(line, self.records), self.accepted)
+        ours = {"nightly": {"accepted": self.accepted}, "accepted_cases": self.accepted_cases}
+        register = Register(Config(self.folder, None, {"gemmbench": ours}), project.catalog)
+        self.watch = Watch(rechecker, StoredLine(line, self.records), register)
         self.watch.run()
         self.alarms = self.watch.found.alarms
         return self.watch.found.verdict, [(alarm.cause, alarm.state) for alarm in self.alarms]
