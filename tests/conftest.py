@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from gemmbench.stacks.machine import find_gpu
 from tests.promises.json_keys import require_promised_keys
+from tests.repositories import Repo
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,12 +31,13 @@ def pytest_collection_modifyitems(items):
 def cache(tmp_path_factory):
     """A cache of the tests' own, unless GEMMBENCH_CACHE names a prepared one.
 
-    CUTLASS's tags are looked for in an empty folder, so that no test goes to its repository.
+    CUTLASS's tags are looked for in an empty repository, so that no test goes to the real one.
     """
     with pytest.MonkeyPatch.context() as patch:
         if "GEMMBENCH_CACHE" not in os.environ:
             patch.setenv("GEMMBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("GEMMBENCH_CUTLASS_URL", str(tmp_path_factory.mktemp("no-repository")))
+        untagged = Repo(tmp_path_factory.mktemp("untagged"))
+        patch.setenv("GEMMBENCH_CUTLASS_URL", str(untagged.folder))
         yield
 
 

@@ -52,14 +52,14 @@ class ReleaseRepo(Repo):
             points = [p for p in self._releases.on(ends[1].line) if ends[0] < p <= ends[1]]
         else:
             points = [ends[0]] if len(ends) == 1 and ends[0] else self._resolve(range_spec)
-        if range_spec not in lines.names():
+        if not self._line_named(range_spec):
             self._session.named.update(points)
         return [point.hash for point in reversed(points)]
 
     def get_hash_from_name(self, name: str | None) -> str:
         name = name or self._default_branch
-        if name in lines.names():
-            return self._tip(name).hash
+        if line := self._line_named(name):
+            return self._tip(line).hash
         if name.endswith(("^", "~", "~1")):
             return self.get_hash_from_parent(re.sub(r"(\^|~1?)$", "", name))
         if not (point := self._by_hash(name)):
@@ -103,32 +103,28 @@ class ReleaseRepo(Repo):
 
     def get_new_branch_commits(self, branches: list[str], existing: Iterable[str]) -> list[str]:
         for branch in branches:
-            if branch not in lines.names():
-                self._resolve(branch)
-            elif self._may_refresh:
-                self._releases.refresh(branch)
+            self._resolve(branch)
         return list(super().get_new_branch_commits(branches, existing))
 
     def get_revisions(self, commits: Iterable[str]) -> dict[str, int]:
         order = {point.hash: index for index, point in enumerate(self._known())}
         return {commit: order[commit] for commit in commits if commit in order}
 
+    def _line_named(self, text: str) -> str | None:
+        """asv also asks about hashes of its own, which must not be taken for packages."""
+        is_hash = re.fullmatch("[0-9a-f]{6,40}", text)
+        return None if is_hash else self._project.catalog.whole_line(text)
+
     def _tip(self, line: str) -> Point:
         """The newest release, or the installed one where another would take gigabytes."""
-        if self._may_refresh and not self._releases.on(line):
-            self._releases.refresh(line)
-        known, installed = self._releases.on(line), installed_point(line)
-        if not known:
+        if not (known := self._resolve(line, refresh=not self._releases.on(line))):
             raise NoSuchNameError(line)
-        return (
-            installed
-            if installed and installed in known and lines.get(line).own_environment
-            else known[-1]
-        )
+        installed = installed_point(line) if lines.get(line).large else None
+        return installed if installed and installed in known else known[-1]
 
-    def _resolve(self, text: str) -> list[Point]:
+    def _resolve(self, text: str, *, refresh: bool = True) -> list[Point]:
         try:
-            points = self._project.resolve(text, refresh=self._may_refresh)
+            points = self._project.resolve(text, refresh=refresh and self._may_refresh)
         except UsageError as error:
             raise UserError(str(error)) from None
         self._session.commits |= {point.hash: point for point in points if point.commit}

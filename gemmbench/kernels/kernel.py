@@ -168,7 +168,7 @@ def kernel(
         deterministic=bool(deterministic),
         special_values=bool(special_values),
         devices=tuple(one_of("devices", item, ("cpu", "cuda")) for item in _listed(devices)),
-        uses=tuple(one_of("uses", item, lines.names()) for item in _listed(uses)),
+        uses=tuple(map(lines.line_used, _listed(uses))),
         shapes=tuple(map(str, parse_problems(*_listed(shapes)))),
         claim=stored.claim,
     )

@@ -47,6 +47,11 @@ def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
+def finished_in(folder: str, pattern: str) -> list[Path]:
+    """The entries that `made_once` has made. Looking at them is no use of them."""
+    return sorted(marker.parent for marker in (cache_dir() / folder).glob(f"{pattern}/{_COMPLETE}"))
+
+
 @functools.cache
 def _hold(root: Path) -> None:
     (root / LEDGER).mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +13,14 @@ import msgspec
 
 from gemmbench.model.point import Point
 from gemmbench.stacks import git, lines, trees
-from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.install import has_a_wheel, stack_with
 from gemmbench.stacks.lines import Span, parse_point
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.repository import Repository, line_of
 from gemmbench.stacks.stack import Stack, Tree
 from gemmbench.support.errors import Unavailable, UsageError, suggest
 
+_LATEST = "-latest"
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -36,8 +37,14 @@ class _Settings(msgspec.Struct):
 
 
 class Catalog:
-    def __init__(self, results: Path, config: dict[str, Any] | None = None) -> None:
-        """`config` is what asv.conf.json holds, if there is one."""
+    def __init__(
+        self,
+        results: Path,
+        config: dict[str, Any] | None = None,
+        named: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        """`config` is what asv.conf.json holds. `named` gives the packages in kernels' `uses=`."""
+        self._named, self._lines = named, set[str]()
         self.releases, self._config = Releases(results), config or {}
         self._chosen: Repository | None = None
 
@@ -81,15 +88,35 @@ class Catalog:
             if named := self._revisions(item):
                 points += named[0].points(named[1])
                 continue
-            self._add_tags(Span.parse(item).line)
-            points += self.releases.resolve(item, refresh=refresh)
+            span = Span.parse(item.removesuffix(_LATEST))
+            self.require_line(span.line)
+            self._add_tags(span.line)
+            found = self.releases.resolve(span, refresh=refresh)
+            points += found[-1:] if item.endswith(_LATEST) else found
         return sorted(set(points))
+
+    def require_line(self, name: str) -> None:
+        """A package that the results already know is a line wherever they are opened."""
+        if name not in self._lines and not self.releases.on(name):
+            lines.require_line(name, self._named())
+        self._lines.add(name)
+
+    def whole_line(self, text: str) -> str | None:
+        """The line of releases that the text names, if it names no range and no revision."""
+        with contextlib.suppress(UsageError):
+            span = Span.parse(text)
+            if ".." not in text and not (span.first or self._revisions(text.strip())):
+                return None if text.endswith(_LATEST) else span.line
+        return None
 
     def point(self, text: str) -> Point:
         """A release is taken on trust, so that naming one needs no package index."""
         if named := self._revisions(text.strip()):
             return named[0].point(named[1] or named[0].branch)
-        return parse_point(text)
+        if text.endswith(_LATEST) and (newest := self.resolve(text)):
+            return newest[0]
+        self.require_line((point := parse_point(text)).line)
+        return point
 
     def affects(self, line: str) -> tuple[str, ...] | None:
         """The libraries that a line changes. None for a repository of kernels."""
@@ -97,7 +124,7 @@ class Catalog:
         return lines.get(library).affects if library else None
 
     def library(self, line: str) -> str | None:
-        if line in lines.names():
+        if not line.endswith("@"):
             return line
         return self.repositories[line].library if line in self.repositories else None
 
@@ -133,17 +160,24 @@ class Catalog:
         repository, first = self.default, text.removesuffix("^!").strip(".").split("..")[0]
         if repository is None:
             return None
+        line = ""
         with contextlib.suppress(UsageError):
-            Span.parse(text)
-            if not (self._chosen and repository.find(first)):
-                return None
-        mistyped_release = re.match(r"[a-z_-]+(-|==)v?[0-9]+\.", text) and not repository.find(
-            first
-        )
-        mistyped_line = (
-            suggest(text, lines.names()) and not self._chosen and not repository.find(first)
-        )
-        return None if mistyped_release or mistyped_line else (repository, text)
+            line = Span.parse(text.removesuffix(_LATEST)).line
+        # A built-in line comes first, then a revision, and then a package.
+        if lines.find(line) and not self._chosen:
+            return None
+        if repository.find(first):
+            return repository, text
+        mistyped_release = re.match(r"[a-z][\w-]*(-|==)v?[0-9]+\.", text)
+        mistyped_line = suggest(text, lines.names()) and not self._chosen
+        if mistyped_release or mistyped_line or (line and self._is_line(line)):
+            return None
+        return repository, text
+
+    def _is_line(self, name: str) -> bool:
+        with contextlib.suppress(UsageError):
+            self.require_line(name)
+        return name in self._lines
 
     def _clone_of(self, library: str) -> Repository | None:
         """One from which a release can be made."""
@@ -152,19 +186,28 @@ class Catalog:
         return next((r for r in usable if r.header_folders or r.build), None)
 
     def _add_tags(self, line: str) -> None:
-        if clone := self._clone_of(line):
+        try:
+            clone = self._clone_of(line)
+        except Unavailable as reason:  # its URL cannot be reached
+            self.releases.cloned.add(line)
+            self.releases.note_without_tags(line, reason)
+            return
+        if clone:
+            self.releases.cloned.add(line)
             oldest = parse_point(f"{line}-{lines.get(line).oldest}")
             self.releases.add({p: date for p, (_, date) in clone.releases().items() if p >= oldest})
 
     def _tree_of_tag(self, point: Point) -> Tree | None:
-        clone = None if point.commit else self._clone_of(point.line)
+        clone = None
+        with contextlib.suppress(Unavailable):  # the release may still have a wheel
+            clone = None if point.commit else self._clone_of(point.line)
         if clone is None or point not in (tags := clone.releases()):
             return None
-        try:
-            stack_with([point])
-        except Unavailable:
-            return self.tree(clone, clone.point(tags[point][0]).commit)
-        return None
+        with contextlib.suppress(Unavailable):
+            if has_a_wheel(point):
+                stack_with([point])
+                return None
+        return self.tree(clone, clone.point(tags[point][0]).commit)
 
 
 def built(repository: Repository, folder: Path, name: str) -> Tree:

@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 
 _DEEPEST = 4  # folders down, which reaches a copy such as src/pkg/third_party/cutlass
+# In the headers of a tag, this file holds its release: a tag's own version.h can lag behind.
+RELEASE_FILE = ".gemmbench-release"
 
 
 def cutlass_root() -> Path | None:
@@ -19,6 +21,13 @@ def cutlass_root() -> Path | None:
             return None
         root = Path(package.origin).with_name("source")
     return root if (root / "include/cutlass/cutlass.h").is_file() else None
+
+
+def python_interface() -> Path | None:
+    """The folder of the Python interface that came in one wheel with those headers."""
+    root = cutlass_root()
+    folders = (root.parent.parent / name for name in ("cutlass_cppgen", "cutlass") if root)
+    return next((folder for folder in folders if (folder / "op/gemm.py").exists()), None)
 
 
 @functools.cache
@@ -42,6 +51,8 @@ def header_text(root: Path, header: str) -> str:
 
 
 def cutlass_version(root: Path) -> str:
+    if (root / RELEASE_FILE).exists():
+        return (root / RELEASE_FILE).read_text(encoding="utf-8").strip()
     numbers = re.findall(
         r"#define CUTLASS_(?:MAJOR|MINOR|PATCH) (\d+)", header_text(root, "version.h")
     )

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmbench.stacks import lines
+from gemmbench.stacks import blas, lines, needs
+from gemmbench.stacks.distributions import distribution
 from gemmbench.stacks.lines import Line
 from gemmbench.stacks.stack import Stack, Tree
 
@@ -24,12 +25,19 @@ class Loaded(NamedTuple):
         if self.stack.other_python:
             facts["environment"] = str(self.stack.other_python)
         for name, folder in self.stack.overlays.items():
-            if name not in lines.names():
+            if name not in self.stack.libraries:
                 listed = (path.stem for path in sorted(folder.glob("*.dist-info")))
                 facts[name] = ", ".join(listed) or "as installed"
         if titles := [tree.title for tree in self.stack.trees if not tree.library]:
             facts["sources"] = ", ".join(titles)
         return {name: str(value) for name, value in facts.items()}
+
+    def version_of(self, package: str) -> str:
+        """Of one that only the other side names, so that this side's worker did not look."""
+        own = self.stack.other_python or self.stack.own_environment
+        paths = needs.import_path(Path(self.stack.python) if own else None)
+        found = distribution(package, [*self.stack.paths, *paths])
+        return found.version if found else "absent"
 
     def home(self, library: str) -> str:
         """Where a library that is not from a release came from."""
@@ -49,7 +57,11 @@ class Differences(NamedTuple):
 
 def differences(old: Loaded, new: Loaded) -> Differences:
     first, second = old.facts, new.facts
-    for line in lines.every():
+    packages = {name for side in (old, new) for name in side.stack.modules_to_load}
+    packages -= set(lines.names())
+    for side, facts in ((old, first), (new, second)):
+        facts |= {name: side.version_of(name) for name in packages - facts.keys()}
+    for line in (*lines.every(), *map(lines.get, sorted(packages))):
         notes = old.home(line.name), new.home(line.name)
         if notes[0] == notes[1] and first.get(line.name) == second.get(line.name):
             notes = _digests(line, old.stack, new.stack)
@@ -59,9 +71,9 @@ def differences(old: Loaded, new: Loaded) -> Differences:
     listed = {
         name: (first.get(name, "absent"), second.get(name, "absent"))
         for name in dict.fromkeys([*first, *second])
-        if first.get(name) != second.get(name)
+        if first.get(name) != second.get(name) and not _goes_without_saying(name, first, second)
     }
-    changed = listed.keys() & set(lines.names())
+    changed = listed.keys() & {*lines.names(), *packages}
     differing = [line for line in lines.every() if line.name in listed]
     if "sources" in listed and not _alike_but_for(differing, old, new):
         trees = (tree for side in (old, new) for tree in side.stack.trees if not tree.library)
@@ -69,7 +81,7 @@ def differences(old: Loaded, new: Loaded) -> Differences:
     for name in {*old.stack.overlays, *new.stack.overlays} & listed.keys() - set(lines.names()):
         changed |= {str(s.stack.overlays[name]) for s in (old, new) if name in s.stack.overlays}
     # These reach only the kernels that use them. Any other difference, such as a flag, reaches all.
-    narrow = {"sources", *old.stack.overlays, *new.stack.overlays}
+    narrow = {"sources", *packages, *old.stack.overlays, *new.stack.overlays}
     narrow.update(name for line in lines.every() for name in (line.name, line.variable) if name)
     under_all = any(line.under_every_kernel for line in differing)
     anything = not listed or under_all or listed.keys() - narrow
@@ -81,6 +93,14 @@ def differences(old: Loaded, new: Loaded) -> Differences:
     return Differences(
         listed, None if anything else changed, list(dict.fromkeys(filter(None, warnings)))
     )
+
+
+def _goes_without_saying(name: str, first: dict[str, str], second: dict[str, str]) -> bool:
+    """The BLAS in a package's wheel is a part of that package's release."""
+    if name == "blas":
+        own = all(blas.is_from_a_wheel(facts.get(name, "")) for facts in (first, second))
+        return own and first.get("numpy") != second.get("numpy")
+    return name.endswith("-blas") and name.removesuffix("-blas") in first
 
 
 def _digests(line: Line, old: Stack, new: Stack) -> tuple[str, str]:

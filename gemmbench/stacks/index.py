@@ -14,6 +14,7 @@ from gemmbench.stacks import lines
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.lines import release_point
 from gemmbench.stacks.listing import File, Listing, listing_of
+from gemmbench.stacks.needs import from_index
 from gemmbench.stacks.pip import pip as pip
 from gemmbench.support.errors import NoSuchRelease, Unavailable
 from gemmbench.support.files import replacing
@@ -45,6 +46,10 @@ def yanked_releases(line: str) -> dict[Point, str]:
     }
 
 
+def offers(point: Point) -> bool:
+    return point in _files(point.line)
+
+
 def require_answer(line: str) -> None:
     """Raises Unavailable if an index was silent, since it may have what the others lack."""
     _listing(line).require_whole()
@@ -73,7 +78,9 @@ def fetching(point: Point) -> Iterator[None]:
 
 
 def _listing(line: str) -> Listing:
-    return listing_of(lines.get(line).package)
+    listings = list(map(listing_of, lines.get(line).packages))
+    files = [file for listing in listings for file in listing.files]
+    return Listing(files, list(dict.fromkeys(s for listing in listings for s in listing.silent)))
 
 
 def _files(line: str) -> dict[Point, list[File]]:
@@ -93,7 +100,7 @@ def cached_wheels(line: str) -> dict[Point, Path]:
         except InvalidWheelFilename:
             continue
         point = release_point(line, str(version))
-        if point and package == lines.get(line).package and tags & usable:
+        if point and package in lines.get(line).packages and tags & usable:
             wheels[point] = path
     return wheels
 
@@ -111,12 +118,16 @@ def download(point: Point, python: str | None = None) -> None:
     """Into the cache. `python` is another host's version, such as 3.12."""
     line = lines.get(point.line)
     say(f"Fetching {point}")
-    options = ["--only-binary=:all:", f"--find-links={cache_dir('wheels')}"]
-    options += [] if line.own_environment else ["--no-deps"]
+    options = [] if line.own_environment else ["--no-deps"]
     options += [f"--python-version={python}"] if python else []
-    cache_dir("wheels").mkdir(parents=True, exist_ok=True)
+    download_into_cache(*options, line.requirement(point))
+
+
+def download_into_cache(*words: str) -> None:
+    """`words` are requirements, and options of `pip download`."""
+    options = from_index()
     with tempfile.TemporaryDirectory(dir=cache_dir()) as scratch:
-        pip("download", *options, f"--dest={scratch}", f"{line.package}=={point.release}")
+        pip("download", *options, f"--dest={scratch}", *words)
         for wheel in Path(scratch).iterdir():
             with replacing(cache_dir("wheels", wheel.name)) as partial:
                 shutil.move(wheel, partial)

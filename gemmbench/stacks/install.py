@@ -1,9 +1,7 @@
 """Installing points, wheels and requirements into the cache, never into the user's environment."""
 
 import hashlib
-import json
 import sys
-import tempfile
 import venv
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,15 +10,16 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gemmbench.model.point import Point
-from gemmbench.stacks import index, lines
-from gemmbench.stacks.cache import cache_dir, made_once
+from gemmbench.stacks import index, lines, needs, tags
+from gemmbench.stacks.bringing import package_in, with_its_needs
+from gemmbench.stacks.cache import cache_dir, finished_in, made_once
+from gemmbench.stacks.distributions import canonical
 from gemmbench.stacks.download_size import download_size
+from gemmbench.stacks.needs import ALONE, cache_tag, for_python, from_index
 from gemmbench.stacks.stack import Stack, installed_point, installed_version
-from gemmbench.support.errors import Unavailable, UsageError
-from gemmbench.support.processes import run_tethered
+from gemmbench.stacks.versions import release_point
+from gemmbench.support.errors import NoSuchRelease, Unavailable, UsageError
 from gemmbench.support.progress import say
-
-_ALONE = ("--no-deps", "--no-compile", "--no-user")
 
 
 def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
@@ -38,14 +37,83 @@ def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
     # Another torch brings its own Triton, which would hide the installed one.
     for point in points if environment else absent:
         if not lines.get(point.line).own_environment:
-            with index.fetching(point):
-                overlays[point.line] = overlay_of(point, python)
+            overlays[point.line] = _release_alone(point, python)
+    base = environment / "bin/python" if environment else python
+    named = {package for point in points for package in lines.get(point.line).packages}
+    for point in (p for p in points if p.line in overlays and lines.get(p.line).brings_its_needs):
+        overlays[point.line] = with_its_needs(point, overlays[point.line], base, named)
     return Stack(points, overlays, environment, other_python=python)
+
+
+def cached_points(line: str) -> set[Point]:
+    """The releases that this Python can use with no network."""
+    return {*index.cached_wheels(line), *_with_overlays(line), *tags.cached(line)}
+
+
+def fetch_for_another_host(point: Point, python: str | None) -> None:
+    """Into the cache, even if it is installed here. `python` is that host's, such as 3.12."""
+    line = lines.get(point.line)
+    if _comes_from_a_tag(point):
+        _headers_of_tag(point)
+        return
+    with index.fetching(point):
+        if python or line.own_environment:
+            index.download(point, python)
+        else:
+            index.wheel_of(point)
+    if line.brings_its_needs:
+        held = needs.belonging_to_torch(needs.import_path(None))
+        listed = needs.requirements_of(package_in(overlay_of(point), point))
+        if wanted := [str(one) for one in listed if canonical(one.name) not in held]:
+            index.download_into_cache(*[f"--python-version={python}"] * bool(python), *wanted)
+
+
+def _release_alone(point: Point, python: Path | None) -> Path:
+    reason = lines.get(point.line).why_not_worth_fetching(point)
+    if reason and point not in cached_points(point.line):
+        raise Unavailable(reason)
+    if _comes_from_a_tag(point):
+        return _headers_of_tag(point)
+    with index.fetching(point):
+        return overlay_of(point, python)
+
+
+def has_a_wheel(point: Point) -> bool:
+    """Installed, in the cache or on the index."""
+    cached = {installed_point(point.line), *index.cached_wheels(point.line)}
+    return point in cached | _with_overlays(point.line) or index.offers(point)
+
+
+def _comes_from_a_tag(point: Point) -> bool:
+    """A wheel wins, since it has the Python interface too. But a cached tag needs no network."""
+    if point in tags.cached(point.line):
+        return point not in index.cached_wheels(point.line)
+    return bool(tags.source_of(point.line)) and not has_a_wheel(point)
+
+
+def _headers_of_tag(point: Point) -> Path:
+    if point not in tags.cached(point.line):
+        try:
+            known = set(tags.listed(point.line))
+        except Unavailable as reason:
+            raise Unavailable(f"{point} has no wheel here, and for its tag {reason}.") from None
+        if point not in known:
+            index.require_answer(point.line)
+            known.update(index.listed_releases(point.line))
+            nearest = f" {index.nearest(point, known)}" if known else ""
+            raise NoSuchRelease(f"There is no {point}, as a wheel or as a tag.{nearest}")
+    return tags.headers_of(point)
+
+
+def _with_overlays(line: str) -> set[Point]:
+    folders = finished_in("overlays", f"{line}-[0-9]*-{cache_tag(None)}")
+    versions = (f.name[len(line) + 1 :].removesuffix(f"-{cache_tag(None)}") for f in folders)
+    return set(filter(None, (release_point(line, version) for version in versions)))
 
 
 def overlay_of(source: Point | Path, python: Path | None = None) -> Path:
     """Of a release or a wheel file."""
-    tag = _cache_tag(python)
+    tag = cache_tag(python)
 
     def fill(folder: Path) -> None:
         if isinstance(source, Path):
@@ -53,8 +121,10 @@ def overlay_of(source: Point | Path, python: Path | None = None) -> Path:
         elif tag == sys.implementation.cache_tag:
             wanted = ["--no-index", str(index.wheel_of(source))]
         else:
-            wanted = [*_from_index(), f"{lines.get(source.line).package}=={source.release}"]
-        index.pip(*_in(python), "install", *_ALONE, f"--target={folder}", *wanted)
+            wanted = [*from_index(), lines.get(source.line).requirement(source)]
+        index.pip(*for_python(python), "install", *ALONE, f"--target={folder}", *wanted)
+        # NVIDIA's older wheels each have this file, which would hide all the others.
+        (folder / "nvidia/__init__.py").unlink(missing_ok=True)
 
     return made_once(cache_dir("overlays", f"{_name(source)}-{tag}"), fill)
 
@@ -66,15 +136,12 @@ def environment_of(source: Point | Path) -> Path:
         if isinstance(source, Path):
             wanted, size = str(source), "its dependencies: several GB for a CUDA build"
         else:
-            wanted, size = (
-                f"{lines.get(source.line).package}=={source.release}",
-                download_size(source),
-            )
+            wanted, size = lines.get(source.line).requirement(source), download_size(source)
         say(f"Installing {source} in an environment of its own. The download is {size}.")
         venv.create(folder, symlinks=True)
         index.pip(
-            *(*_in(folder / "bin/python"), "install", "--no-user", "--no-compile", *_from_index()),
-            *(wanted, f"numpy=={numpy}", "setuptools"),
+            *(*for_python(folder / "bin/python"), "install", "--no-user", "--no-compile"),
+            *(*from_index(), wanted, f"numpy=={numpy}", "setuptools"),
         )
 
     name = f"{_name(source)}-numpy-{numpy}-{sys.implementation.cache_tag}"
@@ -104,14 +171,14 @@ def with_requirements(stack: Stack, requirements: Sequence[str]) -> Stack:
         wanted = [source for name, source in missing.items() if name not in _UNDER_TEST]
         folder.mkdir(parents=True)
         if wanted:
-            index.pip(*_in(python), "install", *_ALONE, f"--target={folder}", *wanted)
+            index.pip(*for_python(python), "install", *ALONE, f"--target={folder}", *wanted)
 
     key = hashlib.sha256(repr((words, contents, stack.python)).encode()).hexdigest()[:16]
     folder = made_once(cache_dir("overlays", f"requirements-{key}"), fill)
     return replace(stack, overlays=stack.overlays | {"requirements": folder})
 
 
-_UNDER_TEST = {line.package for line in lines.every()}
+_UNDER_TEST = {line.package for line in lines.every() if line.in_curves_on}
 
 
 def _requirement(text: str) -> str:
@@ -128,26 +195,13 @@ def _requirement(text: str) -> str:
 
 def _missing(python: Path, words: list[str]) -> dict[str, str]:
     """Each package that pip would add, with the URL that it would come from."""
-    with tempfile.TemporaryDirectory() as scratch:
-        report = Path(scratch, "report.json")
-        index.pip(*_in(python), "install", "--dry-run", f"--report={report}", *words)
-        rows = json.loads(report.read_text(encoding="utf-8"))["install"]
     sources = {}
-    for row in rows:
+    for row in needs.would_install(python, words):
         origin = row["download_info"]
         vcs = origin.get("vcs_info")
         url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
         sources[row["metadata"]["name"].lower().replace("_", "-")] = url
     return sources
-
-
-def _in(python: Path | None) -> list[str]:
-    return [f"--python={python}"] if python else []
-
-
-def _from_index() -> list[str]:
-    cache_dir("wheels").mkdir(parents=True, exist_ok=True)
-    return ["--only-binary=:all:", f"--find-links={cache_dir('wheels')}"]
 
 
 def _name(source: Point | Path) -> str:
@@ -159,12 +213,3 @@ def _name(source: Point | Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return f"{source.name.split('-')[0]}-wheel-{digest.hexdigest()[:16]}"
-
-
-def _cache_tag(python: Path | None) -> str:
-    if python is None:
-        return str(sys.implementation.cache_tag)
-    done = run_tethered([str(python), "-Ic", "import sys; print(sys.implementation.cache_tag)"], 60)
-    if done.returncode:
-        raise Unavailable(f"{python} does not run: {done.stdout.strip()[-200:]}")
-    return done.stdout.split()[-1]

@@ -17,7 +17,7 @@ from gemmbench.support.errors import UsageError
 
 INSTALLED, WORK_TREE = "installed", "worktree"
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(?!=)(.*)", re.DOTALL)
-_SOURCES = re.compile(r"([a-z_-]+)=(?!=)(.+)", re.DOTALL)
+_SOURCES = re.compile(r"([a-z][a-z0-9_-]*)=(?!=)(.+)", re.DOTALL)
 
 
 @dataclass
@@ -78,7 +78,8 @@ class Side:
                 raise UsageError(f"There is no wheel {item}.")
             self.wheels.append(path.resolve())
         elif sources := _SOURCES.fullmatch(item):
-            self.folders.append(_source_folder(line_named(sources[1]), sources[2]))
+            catalog.require_line(library := line_named(sources[1]))
+            self.folders.append(_source_folder(library, sources[2]))
         elif item != INSTALLED:
             try:
                 self.points.append(catalog.point(item))
@@ -117,7 +118,8 @@ def _takes_commas(item: str) -> bool:
 
 
 def _ends_in_side(piece: str) -> bool:
-    return bool(re.search(rf"\s({INSTALLED}|({'|'.join(lines.names())})[-=@]\S+)$", piece))
+    named = rf"({'|'.join(lines.names())})[-=@]\S+|[a-z][\w-]*(-|==)[0-9]+\.[\w.]+"
+    return bool(re.search(rf"\s({INSTALLED}|{named})$", piece))
 
 
 def _package(wheel: Path) -> str:
@@ -125,7 +127,7 @@ def _package(wheel: Path) -> str:
         package = parse_wheel_filename(wheel.name)[0]
     except InvalidWheelFilename as error:
         raise UsageError(f"{wheel} is not named as a wheel: {error}") from None
-    return next((line.name for line in lines.every() if line.package == package), package)
+    return line_named(package)
 
 
 def _needs_own_environment(library: str) -> bool:
@@ -148,4 +150,4 @@ def _source_folder(library: str, text: str) -> Tree:
         raise UsageError(f"{library}={text}: there is no such folder.{hint}")
     line = lines.get(library)
     home = line.sources_in(folder)
-    return Tree(home, (home,) if line.module else (), library)
+    return Tree(home, () if line.variable else (home,), library)

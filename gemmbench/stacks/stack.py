@@ -13,6 +13,7 @@ from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.distributions import versions_in
 from gemmbench.stacks.lines import Line
 from gemmbench.stacks.machine import cpu_name, find_gpu
 from gemmbench.stacks.versions import installed_version as installed_version
@@ -41,8 +42,9 @@ def installed_point(name: str) -> Point | None:
     line = lines.get(name)
     if line.variable and os.environ.get(line.variable):
         return None  # what the variable names hides the installed wheel
-    version = installed_version(line.package)
-    return release_point(name, version) if version else None
+    packages = line.packages if line.used_as_installed else ()
+    points = (release_point(name, installed_version(package) or "") for package in packages)
+    return next((p for p in points if p and not line.why_not_worth_fetching(p)), None)
 
 
 def why_torch_will_not_do() -> str | None:
@@ -75,7 +77,7 @@ def curve_of(line: str | None, device: str) -> dict[str, str]:
     parts = {other.name: other.curve_part() for other in held}
     if gpu:
         parts |= {"nvcc": nvcc_version(), "driver": gpu.driver.split(".")[0]}
-    varied = lines.get(line).affects if line else ()
+    varied = (line, *lines.get(line).also_affects) if line else ()
     kept = {name: value for name, value in parts.items() if value and name not in varied}
     return {"python": "{}.{}".format(*sys.version_info), **kept, **variables_set(device)}
 
@@ -141,8 +143,17 @@ class Stack:
     @property
     def libraries(self) -> set[str]:
         """Those that are not simply the installed ones."""
-        names = (*(p.line for p in self.points), *self.overlays, *(t.library for t in self.trees))
-        return {name for name in names if name and name in lines.names()}
+        releases = {point.line for point in self.points if not point.commit}
+        folders = {tree.library for tree in self.trees if tree.library}
+        return releases | folders | (self.overlays.keys() & set(lines.names()))
+
+    @property
+    def brought(self) -> dict[str, str]:
+        """The versions of the other packages that its releases needed."""
+        needy = [lines.get(n) for n in self.libraries if lines.get(n).brings_its_needs]
+        found = versions_in(*(self.overlays[it.name] for it in needy if it.name in self.overlays))
+        own = {package for line in needy for package in line.packages}
+        return {name: version for name, version in found.items() if name not in own}
 
     @property
     def torch_varies(self) -> bool:
@@ -151,7 +162,18 @@ class Stack:
 
     @property
     def modules_to_load(self) -> list[str]:
-        return sorted(filter(None, (lines.get(name).module for name in self.libraries)))
+        """The lines and packages whose origin and use a worker reports."""
+        return sorted({*self.libraries, *self.brought})
+
+    @property
+    def _homes(self) -> dict[str, Path]:
+        """The folder that each library under test must be loaded from, if it has one."""
+        homes = dict(self.overlays)
+        if self.own_environment:
+            apart = (name for name in self.libraries if lines.get(name).own_environment)
+            homes |= dict.fromkeys(apart, self.own_environment)
+        homes |= {tree.library: tree.folder for tree in self.trees if tree.library}
+        return {name: home for name, home in homes.items() if name in self.libraries}
 
     def environment(self, device: str) -> dict[str, str]:
         variables = os.environ | self.variables
@@ -171,6 +193,8 @@ class Stack:
             if line.variable and (root := self.locate(line)):
                 variables[line.variable] = str(root)
                 identity[line.name] = f"{root} {line.version_at(root)}"
+        for name, home in self._homes.items():
+            variables |= lines.get(name).variables(home)
         variables["TORCH_EXTENSIONS_DIR"] = str(cache_dir("extensions", curve_id(identity)))
         variables["GEMMBENCH_CACHE"] = str(cache_dir())
         variables.setdefault("PYTHONHASHSEED", "0")  # so that what follows a set's order repeats
@@ -182,13 +206,8 @@ class Stack:
 
     def check_origins(self, origins: dict[str, str]) -> None:
         """Raises BrokenStack unless each library under test was loaded from its own folder."""
-        homes = dict(self.overlays)
-        if self.own_environment:
-            apart = (name for name in self.libraries if lines.get(name).own_environment)
-            homes |= dict.fromkeys(apart, self.own_environment)
-        homes |= {tree.library: tree.folder for tree in self.trees if tree.library}
-        for line in homes.keys() & set(lines.names()):
-            origin, home = origins.get(line), homes[line]
+        for line, home in self._homes.items():
+            origin = origins.get(line)
             if not (origin and Path(origin).resolve().is_relative_to(home.resolve())):
                 raise BrokenStack(
                     f"{line} was loaded from {origin or 'nowhere'}, not from {home}. "

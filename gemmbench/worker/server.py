@@ -6,14 +6,13 @@ import gc
 import json
 import os
 import pickle
-import sys
 import traceback
 
 from gemmbench.backends import registry
 from gemmbench.stacks import sources
 from gemmbench.support import phases, processes
 from gemmbench.support.errors import UsageError
-from gemmbench.worker import files_read
+from gemmbench.worker import files_read, libraries
 from gemmbench.worker.protocol import Answer, Introduction, Start
 
 
@@ -32,9 +31,9 @@ def serve(requests_descriptor: int, replies_descriptor: int) -> None:
         replies.flush()
 
     start: Start = pickle.load(requests)
-    sys.path[:0] = start.paths
     sources.begin(start.stand_ins)
     try:
+        libraries.put_in_place(start.paths, start.load)
         from gemmbench.worker.handlers import Handlers
 
         files_read.begin()

@@ -1,28 +1,31 @@
 """`gemmbench prepare` and `gemmbench list`: what can be done with no GPU and nothing measured."""
 
-import tempfile
-from pathlib import Path
-
 from gemmbench.judge.memory import why_too_large
 from gemmbench.model.setting_up import CaseList, ListedCase, Preparation
-from gemmbench.stacks import index, lines
+from gemmbench.stacks import lines
 from gemmbench.stacks.builds import Build, nvcc_version
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.install import fetch_for_another_host, stack_with
 from gemmbench.stacks.machine import find_gpu
-from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.stack import Stack
 from gemmbench.support.errors import Unavailable, UsageError
+from gemmbench.support.progress import say
 from gemmbench.worker import precompile
 from gemmbench.worker.listing import list_specs
+from gemmbench.workflows.config import holds_a_suite, load_config
+from gemmbench.workflows.context import scratch_catalog
 from gemmbench.workflows.request import Request
 
 
 def prepare(request: Request, span: str, arch: int | None, python: str | None) -> Preparation:
     gpu = find_gpu()
     arch = arch or (gpu and gpu.arch)
-    with tempfile.TemporaryDirectory() as scratch:
-        points = Releases(Path(scratch)).resolve(span, refresh=True)
+    catalog = scratch_catalog(load_config() if holds_a_suite() else None, request)
+    points = catalog.resolve(span)
+    if any(point.commit for point in points):
+        raise UsageError(f"prepare takes releases, and {span} names commits.")
+    for sentence in catalog.releases.unseen().values():
+        say(sentence)
     compiled = [point for point in points if _needs_builds(lines.get(point.line))]
     if compiled and not arch:
         raise UsageError("There is no GPU here, so name the host's with --arch, such as sm90.")
@@ -34,13 +37,9 @@ def prepare(request: Request, span: str, arch: int | None, python: str | None) -
     for point in points:
         line = lines.get(point.line)
         try:
-            # Even one that is installed here, since the host may not have it.
-            if python or line.own_environment:
-                index.download(point, python)
-            else:
-                index.wheel_of(point)
+            fetch_for_another_host(point, python)
             if point in compiled and arch:
-                stack = Stack((point,)) if line.own_environment else stack_with([point])
+                stack = Stack((point,)) if line.large else stack_with([point])
                 affected = [c for c in cases if c.spec.may_use(*line.affects)]
                 builds += precompile.builds_for(affected, stack, arch)
         except Unavailable as reason:

@@ -20,13 +20,15 @@ from gemmbench.stacks.stack import Stack, choose_device, curve_of
 from gemmbench.store.asv_benchmarks import Benchmark
 from gemmbench.support.errors import UsageError
 from gemmbench.worker.listing import list_specs
+from gemmbench.workflows.blas_curves import blas_part
 from gemmbench.workflows.cases import matching
 from gemmbench.workflows.config import Config
+from gemmbench.workflows.named_packages import packages_named
 from gemmbench.workflows.request import Request
 from gemmbench.workflows.suites import DeclaredSuite, load_suites
 
 _DEVICES = ("cpu", "cuda")
-_LISTED_AT = 3  # how many of the newest commits are tried, to find one at which the kernels import
+_LISTED_AT = 3  # how many of the newest points are tried, to find one at which the kernels import
 
 
 class Project:
@@ -36,12 +38,14 @@ class Project:
         self.device = request.device or os.environ.get("GEMMBENCH_DEVICE") or None
         self.on_cluster = on_cluster
         self._specs: dict[Path | None, list[Spec]] = {}
-        # Of commits that were named, for a kernels file that imports what only they have.
+        self._blas_parts: dict[tuple[str, str], dict[str, str]] = {}  # by line and device
+        # Of points that were named, for a kernels file that imports what only they have.
         self._other_stacks: list[Callable[[], Stack]] = []
 
     @cached_property
     def catalog(self) -> Catalog:
-        catalog = Catalog(self.results, self.config.values)
+        named = partial(packages_named, self.config, self.request.kernels_file)
+        catalog = Catalog(self.results, self.config.values, named)
         catalog.choose(self.request.repo, self.request.build)
         return catalog
 
@@ -55,7 +59,8 @@ class Project:
                     f"{repository.folder} is a shallow clone, whose commits cannot be put in "
                     "order. Run git fetch --unshallow there."
                 )
-        newest_and_oldest = dict.fromkeys([*reversed(commits[-_LISTED_AT:]), *commits[:1]])
+        adding = [p for p in points if p.commit or lines.get(p.line).brings_its_needs]
+        newest_and_oldest = dict.fromkeys([*reversed(adding[-_LISTED_AT:]), *adding[:1]])
         self._other_stacks += [partial(self.stack, point) for point in newest_and_oldest]
         return points
 
@@ -74,14 +79,23 @@ class Project:
 
     def device_of(self, line: str) -> str:
         library = self.catalog.library(line)
-        if self.on_cluster:
-            return self.device or (library and lines.get(library).device) or "cuda"
-        return choose_device(self.device, library)
+        device = self.device or (library and lines.get(library).device)
+        device = device or ("cuda" if self.on_cluster else choose_device(None))
+        if device == "cuda" and not self.device and library and not lines.find(library):
+            # A package does not say where it runs, so the kernels that may use it do.
+            specs = (spec for suite in self.suites for spec in suite.specs)
+            using = [spec for spec in specs if spec.may_use(*lines.get(library).affects)]
+            if using and not any("cuda" in spec.devices for spec in using):
+                return "cpu"
+        return choose_device(device)
 
     def place(self, point: Point) -> Place:
         """Where this host's measurements of the point belong."""
         library, device = self.catalog.library(point.line), self.device_of(point.line)
-        return Place(machine_name(device), curve_of(library, device), point)
+        usual = Place(machine_name(device), curve_of(library, device), point)
+        if (key := (point.line, device)) not in self._blas_parts:
+            self._blas_parts[key] = blas_part(self.results, usual, device)
+        return usual._replace(curve=usual.curve | self._blas_parts[key])
 
     @property
     def has_own_suite(self) -> bool:

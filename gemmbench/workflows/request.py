@@ -10,12 +10,14 @@ from gemmbench.model.problem import Problem
 from gemmbench.model.replay import Coverage
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.install import stack_with
+from gemmbench.stacks.lines import require_line
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import choose_device, why_torch_will_not_do
 from gemmbench.support.errors import Unavailable
 from gemmbench.worker.client import DEFAULT_TIMEOUT, Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.cases import cases_of, matching
+from gemmbench.workflows.named_packages import packages_named
 from gemmbench.workflows.workload_cases import GivenWorkload
 
 
@@ -45,6 +47,8 @@ class Request:
         options = Options(
             self.chosen_device, self.kernels_file, self.timeout, self.seed, self.quick
         )
+        for point in self.points:
+            require_line(point.line, packages_named(None, self.kernels_file))
         return Runner(stack_with(self.points), options)
 
     def cases(self, specs: Sequence[Spec]) -> list[Case]:

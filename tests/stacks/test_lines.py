@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmbench.model.point import Point
-from gemmbench.stacks import index, lines, stack
+from gemmbench.stacks import index, install, lines, stack
+from gemmbench.stacks.catalog import Catalog
 from gemmbench.stacks.lines import Span, parse_point
 from gemmbench.stacks.releases import Releases
 from gemmbench.stacks.stack import curve_of
@@ -36,9 +37,9 @@ def test_a_point_reads_back_from_its_name(line, version):
         ("..", "not a release"),
     ],
 )
-def test_a_bad_range_says_why(text, says):
+def test_a_bad_range_says_why(text, says, tmp_path):
     with pytest.raises(UsageError, match=says):
-        Span.parse(text)
+        Catalog(tmp_path).resolve(text)
 
 
 @pytest.fixture
@@ -58,21 +59,22 @@ def releases(tmp_path):
         ("cutlass-3.9,cutlass-3.5", [5, 9]),
     ],
 )
-def test_a_range_includes_both_ends_in_version_order(releases, text, minors):
-    assert [point.version[1] for point in releases.resolve(text, refresh=False)] == minors
+def test_a_range_includes_both_ends_in_version_order(releases, tmp_path, text, minors):
+    assert [point.version[1] for point in Catalog(tmp_path).resolve(text, refresh=False)] == minors
 
 
 def test_an_unknown_release_gets_the_nearest_real_ones(releases):
     with pytest.raises(
         UsageError, match=r"nearest are cutlass-3\.5\.0, cutlass-3\.6\.0, cutlass-3\.9"
     ):
-        releases.resolve("cutlass-3.7", refresh=False)
+        releases.resolve(Span.parse("cutlass-3.7"), refresh=False)
 
 
 def test_releases_are_only_added_to_and_outlast_the_index(releases, tmp_path, monkeypatch):
     listed = {Point("cutlass", (3, 5, 0)): "2030-01-01", Point("cutlass", (5, 0, 0)): "2030-01-02"}
     monkeypatch.setattr(index, "listed_releases", lambda line: listed)
-    monkeypatch.setattr(index, "cached_wheels", lambda line: {})
+    monkeypatch.setattr(index, "yanked_releases", lambda line: {})
+    monkeypatch.setattr(install, "cached_points", lambda line: set())
     monkeypatch.setattr("gemmbench.stacks.releases.installed_point", lambda line: None)
     releases.refresh("cutlass")
 
@@ -81,7 +83,7 @@ def test_releases_are_only_added_to_and_outlast_the_index(releases, tmp_path, mo
 
     monkeypatch.setattr(index, "listed_releases", offline)
     later = Releases(tmp_path)
-    dates = [str(later.dates[point]) for point in later.resolve("cutlass", refresh=True)]
+    dates = [str(later.dates[point]) for point in later.resolve(Span("cutlass"), refresh=True)]
     assert dates == ["2024-01-01"] * 4 + ["2030-01-02"]
 
 

@@ -1,19 +1,17 @@
 """CUTLASS's releases. It is headers, so nothing is imported: builds find it by CUTLASS_DIR."""
 
 import functools
-import mmap
 import os
 import time
 from pathlib import Path
 
 from gemmbench.stacks.builds import tree_digest
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.cutlass import cutlass_root, cutlass_version, headers_under
-from gemmbench.stacks.lines.line import CallTrace, Line
+from gemmbench.stacks.cutlass import cutlass_root, cutlass_version, headers_under, python_interface
+from gemmbench.stacks.lines.line import CallTrace, Line, holds_any
 from gemmbench.support.errors import UsageError
 
 _BEGAN = time.time()  # a worker loads the lines before any kernel
-_PYTHON_INTERFACES = ("cutlass", "cutlass_cppgen")
 
 
 class _Cutlass(Line):
@@ -36,8 +34,10 @@ class _Cutlass(Line):
         return root
 
     def touched_by(self, call: CallTrace) -> bool:
-        return any(map(call.ran, _PYTHON_INTERFACES)) or any(
-            _built_against_cutlass(binary) and _holds_any(binary, call.launches)
+        # By its folder, since CuTe DSL has the same module name and reads no header.
+        interface = python_interface()
+        return bool(interface and any(f.startswith(f"{interface}/") for f in call.files)) or any(
+            _built_against_cutlass(binary) and _may_hold(binary, call.launches)
             for binary in call.binaries
         )
 
@@ -56,12 +56,9 @@ def _built_against_cutlass(binary: Path) -> bool:
     return not binary.exists() or binary.stat().st_mtime > _BEGAN
 
 
-def _holds_any(binary: Path, launches: list[str]) -> bool:
+def _may_hold(binary: Path, launches: list[str]) -> bool:
     """Whether it holds a kernel that was launched. Where that cannot be told, loading counts."""
-    if not launches or not binary.exists():
-        return True
-    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return any(data.find(name.encode()) >= 0 for name in launches)
+    return not launches or not binary.exists() or holds_any(binary, launches)
 
 
 LINE = _Cutlass(
@@ -69,6 +66,7 @@ LINE = _Cutlass(
     place=1,
     package="nvidia-cutlass",
     repository="NVIDIA/cutlass",
+    tags_variable="GEMMBENCH_CUTLASS_URL",
     oldest="3.3.0",
     clone_marker="include/cutlass/cutlass.h",
     module=None,

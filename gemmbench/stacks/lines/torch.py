@@ -11,6 +11,7 @@ LINE = Line(
     clone_marker="torch/torch_version.py",
     module="torch",
     own_environment=True,
+    large=True,
     also_affects=("triton",),
     under_every_kernel=True,
     rules_out_torch_control=True,

@@ -1,15 +1,15 @@
 """Triton's releases, in front of whichever one torch brought."""
 
 from collections.abc import Mapping
-from types import ModuleType
 
 from gemmbench.stacks.lines.line import CallTrace, Found, Line
 from gemmbench.stacks.versions import satisfies
 
 
 class _Triton(Line):
-    def found(self, device: str, imported: ModuleType | None) -> Found | None:
-        return super().found(device, imported) if imported or device == "cuda" else None
+    def found(self, device: str, *, under_test: bool) -> Found | None:
+        in_use = under_test or device == "cuda"
+        return super().found(device, under_test=under_test) if in_use else None
 
     def touched_by(self, call: CallTrace) -> bool:
         # torch.compile launches the kernels that Triton built with none of Triton's own code.

@@ -122,10 +122,12 @@ def lines_to_follow(
             if settings.follow and (cases[name] or not project.request.match):
                 doubts.append(f"No kernel that uses {name} runs here, on {device}.")
             continue
-        pin, whole = pins.get(name), project.resolve(name, refresh=False)
+        pin, releases = pins.get(name), project.catalog.releases
+        whole = releases.on(name) or project.resolve(name, refresh=False)
         known = {str(point): point for point in (*whole, *points, pin) if point}
         place, quick = project.place(points[-1]), project.request.quick
         followed.append(FollowedLine(name, points, known, pin, cases[name], device, place, quick))
+        doubts += filter(None, [releases.unseen().get(name)])
     return followed
 
 
@@ -145,13 +147,13 @@ def _resolved(
             continue
         if not points:
             continue
-        line, is_whole = points[0].line, text in lines.names() or text.endswith("@")
+        line, is_whole = points[0].line, text.endswith("@") or project.catalog.whole_line(text)
         if repository := project.catalog.repositories.get(line):
             points = worth_measuring(points, repository, project.results)
         if is_whole:
             machine = project.place(points[-1]).machine
             stored = (place.point for place, _ in records if place.machine == machine)
-            installed = installed_point(line) if line in lines.names() else None
+            installed = None if points[0].commit else installed_point(line)
             points = followed_part(points, (*stored, pins.get(line), installed))
         chosen[line] = sorted({*chosen.get(line, ()), *points})
     return chosen
@@ -160,13 +162,16 @@ def _resolved(
 def _libraries_in_use(project: Project, pins: dict[str, Point], *, has_others: bool) -> list[str]:
     """Those that a kernel names, and that are installed or pinned."""
     texts = []
-    for name in lines.names():
+    used = (name for suite in project.suites for spec in suite.specs for name in spec.uses)
+    pinned = (name for name, pin in pins.items() if not pin.commit)
+    for name in dict.fromkeys([*lines.names(), *map(lines.owner_of, used), *pinned]):
         device, installed = project.device_of(name), installed_point(name)
         specs = [spec for suite in project.suites for spec in suite.specs if device in spec.devices]
-        if not (name in pins or (installed and any(name in spec.uses for spec in specs))):
+        named = any(name in map(lines.owner_of, spec.uses) for spec in specs)
+        if not (name in pins or (installed and named)):
             continue
         # Another torch takes gigabytes, so only the installed one is followed unasked.
-        texts.append(str(installed or pins[name]) if lines.get(name).own_environment else name)
+        texts.append(str(installed or pins[name]) if lines.get(name).large else name)
     torch = installed_point("torch")
     return texts or ([] if has_others or not torch else [str(torch)])
 
