@@ -13,9 +13,14 @@ class Point:
     line: str
     version: tuple[int, ...]  # of a commit: how many first parents lead to it
     commit: str = ""
-    subject: str = field(default="", compare=False, repr=False)
-    url: str = field(default="", compare=False, repr=False)  # of the commit's web page
+    subject: str = field(default="", compare=False)
+    url: str = field(default="", compare=False)  # of the commit's web page
     post: int = -1  # the N of a post-release, 1.2.0.postN
+
+    def __repr__(self) -> str:
+        """Stored keys are hashed from this, so a point that is no post-release keeps its text."""
+        post = f", post={self.post}" if self.post >= 0 else ""
+        return f"Point(line={self.line!r}, version={self.version}, commit={self.commit!r}{post})"
 
     def __str__(self) -> str:
         return f"{self.line}{'' if self.commit else '-'}{self.release}"
