@@ -57,7 +57,7 @@ class Differences(NamedTuple):
 
 def differences(old: Loaded, new: Loaded) -> Differences:
     first, second = old.facts, new.facts
-    packages = {name for side in (old, new) for name in side.stack.modules_to_load}
+    packages = {name for side in (old, new) for name in side.stack.watched}
     packages -= set(lines.names())
     for side, facts in ((old, first), (new, second)):
         facts |= {name: side.version_of(name) for name in packages - facts.keys()}

@@ -162,6 +162,10 @@ class Stack:
 
     @property
     def modules_to_load(self) -> list[str]:
+        return self.watched
+
+    @property
+    def watched(self) -> list[str]:
         """The lines and packages whose origin and use a worker reports."""
         return sorted({*self.libraries, *self.brought})
 

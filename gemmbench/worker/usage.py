@@ -38,8 +38,9 @@ class Usage:
 
 
 @contextlib.contextmanager
-def watched() -> Iterator[Usage]:
-    usage = Usage()
+def watched(earlier: Usage | None = None) -> Iterator[Usage]:
+    """Adds to `earlier`, if that is given."""
+    usage = earlier or Usage()
     searched: set[CodeType] = set()
 
     def note(frame: FrameType, event: str, argument: Any) -> None:
@@ -56,12 +57,12 @@ def watched() -> Iterator[Usage]:
             if code.co_name in ("run", "compile", "__call__"):
                 _note_dispatch(usage, code.co_filename, frame.f_locals.get("self"), argument)
 
-    earlier = sys.getprofile()
+    profiler = sys.getprofile()
     sys.setprofile(note)
     try:
         yield usage
     finally:
-        sys.setprofile(earlier)
+        sys.setprofile(profiler)
 
 
 def _values_in(frame: FrameType) -> list[object]:
