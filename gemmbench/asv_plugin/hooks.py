@@ -104,7 +104,9 @@ def _compare_on_one_machine(original: Callable[..., Any], conf: Any, **options: 
 def _publish_stored_lines(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
     """asv drops results whose line is not among the configured branches."""
     results = Path(conf.results_dir)
-    releases = [name for name in lines.names() if any(results.glob(f"*/{name}-[0-9]*.jsonl"))]
+    known = (point.line for point in sorted(session.current().project.catalog.releases.dates))
+    names = dict.fromkeys([*lines.names(), *known])
+    releases = [name for name in names if any(results.glob(f"*/{name}-[0-9]*.jsonl"))]
     commits = sorted({point.line for point in session.current().stored_commits.values()})
     conf.branches = list(dict.fromkeys([*conf.branches, *releases, *commits]))
     result = original(conf, **options)

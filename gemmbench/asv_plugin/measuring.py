@@ -82,7 +82,7 @@ def _measure(session: Session, point: Point, selected: set[tuple[str, str]]) -> 
     tracked = (case for suite in project.suites for case in project.cases(point.line, suite))
     if not (cases := [c for c in tracked if (c.spec.name, repr(str(c.problem))) in selected]):
         return []
-    large = not point.commit and lines.get(point.line).own_environment
+    large = not point.commit and lines.get(point.line).large
     if large and point not in session.named and point != installed_point(point.line):
         raise Unavailable("it takes gigabytes, so it is installed only when asked for by name")
     return measure_point(project, point, cases, fresh=True)

@@ -12,6 +12,8 @@ from gemmbench.verdicts.changes import Change, changes_of
 from gemmbench.verdicts.history import Curve
 
 _STACKS_HELD = 3  # more than one, so that a second update does not clear the first one's alarm
+# Older files lack these, which does not mean that their stack did.
+_RECORDED_LATER = ("blas", "cublas", "ptxas", "cutlass-dsl")
 
 
 class EarlierStack(NamedTuple):
@@ -54,6 +56,7 @@ def worsened(old: Sequence[Measurement], new: Sequence[Measurement]) -> list[Cha
         (then, now)
         for then, now in pairs
         if then.stack.get("torch") == now.stack.get("torch")
+        and then.stack.get("cublas") in (None, now.stack.get("cublas"))
         and (now.kernel, now.problem) not in seen
     ]
     return found + _regressions(steady)
@@ -82,5 +85,5 @@ def differing(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[str, 
     return {
         name: (str(first.get(name) or "none"), str(second.get(name) or "none"))
         for name in sorted(first.keys() | second.keys())
-        if first.get(name) != second.get(name)
+        if first.get(name) != second.get(name) and (name in first or name not in _RECORDED_LATER)
     }

@@ -4,6 +4,7 @@ import atexit
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gemmbench.model.measurement import Case
@@ -12,6 +13,7 @@ from gemmbench.model.spec import Spec
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.support.progress import say
 from gemmbench.workflows.config import Config, holds_a_suite, load_config
+from gemmbench.workflows.named_packages import packages_named
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request
 from gemmbench.workflows.suites import DeclaredSuite, load_suites
@@ -78,7 +80,8 @@ def scratch_catalog(config: Config | None, request: Request) -> Catalog:
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     if config and (releases := config.results / "releases.jsonl").is_file():
         shutil.copy(releases, scratch)
-    catalog = Catalog(scratch, config.values if config else None)
+    named = partial(packages_named, config, request.kernels_file)
+    catalog = Catalog(scratch, config.values if config else None, named)
     catalog.choose(request.repo, request.build)
     return catalog
 
