@@ -1,6 +1,5 @@
 """Running git, in ways that leave the user's work tree, index and HEAD alone."""
 
-import functools
 import hashlib
 import os
 import re
@@ -10,7 +9,7 @@ from pathlib import Path
 from gemmbench.stacks.cache import cache_dir, made_once
 from gemmbench.support import processes
 from gemmbench.support.errors import Unavailable, UsageError
-from gemmbench.support.progress import say
+from gemmbench.support.progress import say, warn
 from gemmbench.support.secrets import without_credentials
 
 # A hook or `git bisect run` sets these, and they would point git at another repository.
@@ -68,15 +67,10 @@ def maybe(folder: Path, *arguments: str) -> str:
     try:
         return git(folder, *arguments)
     except Distrusted as error:
-        _warn_once(f"git will not read a repository, so it is passed over: {error}")
+        warn(f"git will not read a repository, so it is passed over: {error}")
     except GitError:
         pass
     return ""
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    say(message)
 
 
 def git_dir(folder: Path) -> Path | None:

@@ -1,6 +1,7 @@
 """Progress on stderr: one line that rewrites itself in a terminal, and plain lines in a log."""
 
 import contextlib
+import functools
 import re
 import shutil
 import sys
@@ -14,6 +15,12 @@ _LOG_EVERY_SECONDS = 15
 
 def say(message: str) -> None:
     _show(f"{without_credentials(message)}\n")
+
+
+@functools.cache
+def warn(message: str) -> None:
+    """Once in a process, however often its cause is met."""
+    say(plain(f"Warning: {message}"))
 
 
 def _show(text: str) -> None:

@@ -22,6 +22,7 @@ from gemmbench.worker.protocol import Probed
 
 # A shell changes these from one command to the next.
 _SHELL_VARIABLES = ("_", "OLDPWD", "SHLVL")
+_LARGEST_ENTRY = 2**25  # bytes, far more than a real one. A larger one is damaged, and not read.
 
 
 class _Entry(msgspec.Struct):
@@ -46,8 +47,8 @@ class PassedProbes:
 
     def recall(self, question: object, timed: Collection[Shape]) -> Outcome | None:
         try:
-            packed = self._path(question).read_bytes()
-            probed = msgspec.json.decode(gzip.decompress(packed), type=_Entry).probed
+            with gzip.open(self._path(question)) as file:
+                probed = msgspec.json.decode(file.read(_LARGEST_ENTRY), type=_Entry).probed
         except (OSError, EOFError, zlib.error, msgspec.MsgspecError):
             return None
         if probed.at is not None and not set(timed) <= set(probed.at):

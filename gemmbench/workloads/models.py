@@ -39,7 +39,7 @@ def model_shapes(
     return shapes
 
 
-def _text_type(config: dict[str, Any]) -> str:
+def text_type(config: dict[str, Any]) -> str:
     """A text_config with no type of its own is whatever the model around it makes it."""
     nested, outer = config.get("text_config"), str(config.get("model_type") or "")
     if not isinstance(nested, dict):
@@ -53,7 +53,7 @@ class _Model:
         nested = config.get("text_config")
         self._config = nested if isinstance(nested, dict) else config
         self._gpus = tensor_parallel
-        self._type = _text_type(config)
+        self._type = text_type(config)
         if self._type and self._type not in FAMILIES:
             raise NotInTable(
                 f"the layers of a {self._type!r:.60} model are not known."

@@ -11,9 +11,14 @@ from typing import Any
 from gemmbench.model.problem import Problem, Shape
 from gemmbench.model.product import LeftOut, Product, merged_left_out
 from gemmbench.support.errors import UsageError
-from gemmbench.workloads import models, reading, shape_tables, sources
+from gemmbench.support.progress import warn
+from gemmbench.workloads import models, reading, sources
+from gemmbench.workloads.doubts import Doubts
+from gemmbench.workloads.shape_tables import holds_sizes, table_problems
 from gemmbench.workloads.sources import DEFAULT_TOKENS
+from gemmbench.workloads.table_headers import find_header, order_in
 from gemmbench.workloads.traces import OTHER_WORK
+from gemmbench.workloads.tunable_op import is_tunable_op, tunable_problems
 from gemmbench.workloads.weightless.client import has_transformers, model_workload
 
 MOST_SHAPES, MOST_LINES = 10_000, 100_000
@@ -70,10 +75,10 @@ class ShapeList:
             lines = list(io.StringIO(unfenced, newline=None))
             if len(lines) > MOST_LINES:
                 raise UsageError(f"it has more lines than the limit, {MOST_LINES:,}.")
-            header = shape_tables.find_header(lines)
-            added = self._add(
-                shape_tables.table_problems(lines, header) if header else _listed(lines)
-            )
+            doubts = Doubts()
+            added = self._add(_problems_in(lines, doubts))
+            for sentence in doubts.sentences:
+                warn(f"{name}: {sentence}")
         if not added:
             raise UsageError(
                 "it lists no shapes. Write one MxNxK on each line, or rows under M, N and K."
@@ -83,6 +88,8 @@ class ShapeList:
         if models.is_model_config(value):
             self.has_model, tokens = True, list(dict.fromkeys(self.tokens))
             shapes = self._model_shapes(value, tokens, name)
+            if not models.text_type(value):
+                warn(f"{name} names no model_type, so its layers are taken to be Llama's.")
             self.notes.append(
                 f"{name}: {len(shapes)} shapes, for --tokens {','.join(map(str, tokens))} "
                 f"and --tensor-parallel {self.tensor_parallel}."
@@ -100,10 +107,8 @@ class ShapeList:
             )
         shapes = _plain_shapes(products)
         self.notes.append(f"{name}: shapes {len(shapes):,}, products {shapes.total():,}.")
-        self.notes += [
-            f"Warning: {name}: {row.calls:,} calls of {row.name} are left out: {row.reason}."
-            for row in left_out
-        ]
+        for row in left_out:
+            warn(f"{name}: {row.calls:,} calls of {row.name} are left out: {row.reason}.")
         return shapes
 
     def _model_shapes(self, config: Any, tokens: list[int], name: str) -> Counter[Shape]:
@@ -156,14 +161,27 @@ def _within_limit(words: list[str]) -> list[str]:
     return distinct
 
 
-def _listed(lines: list[str]) -> Iterator[Problem]:
+def _problems_in(lines: list[str], doubts: Doubts) -> Iterator[Problem]:
+    if header := find_header(lines):
+        return table_problems(lines, header, doubts)
+    return tunable_problems(lines, doubts) if is_tunable_op(lines) else _listed(lines, doubts)
+
+
+def _listed(lines: list[str], doubts: Doubts) -> Iterator[Problem]:
     begun, seen = False, set()
     for number, line in enumerate(lines, start=1):
         if line in seen:
             continue
         seen.add(line)
         bare = line.split("#")[0]
+        order = order_in(line) or order_in(re.sub(_SEPARATORS, "_", line))
+        if order and not holds_sizes(bare):
+            if not order.endswith("MNK"):
+                doubts.add(number, f"says {'x'.join(order)}, but a list is read as MxNxK")
+            continue
         if not begun and _is_title(bare):
+            if holds_sizes(bare):
+                doubts.left_out(number, "a title")
             continue
         try:
             problems = _parse_line(bare)

@@ -6,12 +6,14 @@ import json
 import logging
 import os
 import re
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from gemmbench.support import files
 from gemmbench.support.errors import UsageError, suggest
 from gemmbench.workloads import hub
 from gemmbench.workloads.trace_events import slimmed
@@ -19,7 +21,7 @@ from gemmbench.workloads.trace_events import slimmed
 LARGEST_FILE, LARGEST_TRACE = 2**23, 2**30
 # A step of decoding and a prompt. A CPU would take minutes over each of a prompt's products.
 DEFAULT_TOKENS = {"cuda": (16, 2048), "cpu": (16,)}
-_FIRST_BYTES, _CHUNK_BYTES = 4096, 2**24
+_FIRST_BYTES, _CHUNK_BYTES = 4096, 2**20
 
 
 def local_path(item: str, folder: Path) -> Path | None:
@@ -75,16 +77,32 @@ def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             if file.peek(2).startswith(b"\x1f\x8b"):
-                with gzip.open(file) as unpacked:
-                    return _read_within_limit(unpacked, 0)  # type: ignore[arg-type]
+                with _rereadable(file) as packed, gzip.open(packed) as unpacked:
+                    return _read_within_limit(unpacked, 0)
             return _read_within_limit(file, os.fstat(file.fileno()).st_size)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise UsageError("this gzip file is damaged or cut short.") from None
     except OSError as error:
+        if error.errno in files.NO_ROOM:
+            raise
         raise UsageError(f"{error.strerror or error}.") from None
 
 
-def _read_within_limit(file: IO[bytes], known_size: int) -> str:
+@contextmanager
+def _rereadable(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The file itself, or a copy on disk of what comes down a pipe."""
+    if file.seekable():
+        yield file
+        return
+    with files.naming(tempfile.gettempdir()), tempfile.TemporaryFile() as copy:
+        while chunk := file.read(_CHUNK_BYTES):
+            copy.write(chunk)
+            _require_within(copy.tell(), LARGEST_TRACE, "JSON")
+        copy.seek(0)
+        yield copy
+
+
+def _read_within_limit(file: IO[bytes] | gzip.GzipFile, known_size: int) -> str:
     start = file.read(_FIRST_BYTES)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError("this is a workbook or an archive. Save the table as CSV.")
@@ -92,13 +110,23 @@ def _read_within_limit(file: IO[bytes], known_size: int) -> str:
     if "\0" in beginning:
         raise UsageError("this is not a text file.")
     limit, kind = (LARGEST_TRACE, "JSON") if is_json(beginning) else (LARGEST_FILE, "a list")
+    _require_within(known_size, limit, kind)
+    if isinstance(file, gzip.GzipFile):
+        # Its size is known only once it is unpacked, so it is first unpacked with nothing kept.
+        while file.read(_CHUNK_BYTES):
+            _require_within(file.tell(), limit, kind)
+        file.seek(len(start))
     data = io.BytesIO()
     data.write(start)
-    while max(data.tell(), known_size) <= limit and (chunk := file.read(_CHUNK_BYTES)):
+    while chunk := file.read(_CHUNK_BYTES):
         data.write(chunk)
-    if max(data.tell(), known_size) > limit:
-        raise UsageError(f"it is over the limit for {kind}, {limit // 2**20:,} MiB.")
+        _require_within(data.tell(), limit, kind)
     return _decoded(data.getvalue()).lstrip("\ufeff")
+
+
+def _require_within(size: int, limit: int, kind: str) -> None:
+    if size > limit:
+        raise UsageError(f"it is over the limit for {kind}, {limit // 2**20:,} MiB.")
 
 
 def _decoded(data: bytes) -> str:

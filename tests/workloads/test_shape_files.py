@@ -8,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmbench.support.errors import UsageError
-from gemmbench.workloads import shape_files, shape_tables, sources
+from gemmbench.workloads import shape_files, sources
+from gemmbench.workloads.doubts import Doubts
 from gemmbench.workloads.shape_files import MOST_SHAPES, read_shapes
+from gemmbench.workloads.shape_tables import table_problems
+from gemmbench.workloads.table_headers import find_header
 
 SHAPES = ["16x6144x4096", "2048x1000x512"]
 TABLES = {
@@ -72,7 +75,7 @@ def test_the_encoding_is_the_whole_files(tmp_path, content):
 def test_any_table_reads_back(shapes, order, delimiter, form):
     rows = [["mNk"[i] for i in order], *([form.format(s[i]) for i in order] for s in shapes)]
     lines = [delimiter.join(row) for row in rows]
-    problems = shape_tables.table_problems(lines, shape_tables.find_header(lines))
+    problems = table_problems(lines, find_header(lines), Doubts())
     assert [tuple(problem.shape) for problem in problems] == shapes
 
 

@@ -19,7 +19,7 @@ def counts(path):
     return {str(problem): calls for problem, calls in ShapeList().read([str(path)]).counts.items()}
 
 
-def test_each_product_of_a_real_run_counts_once(tmp_path):
+def test_each_product_of_a_real_run_counts_once(tmp_path, capsys):
     def run():
         layer = torch.nn.Linear(8, 16)
         for _ in range(3):
@@ -37,7 +37,7 @@ def test_each_product_of_a_real_run_counts_once(tmp_path):
     packed.write_bytes(gzip.compress(plain.read_bytes()))
     expected = {"6x16x8": 3, "5x7x6": 4, "40x50x40": 3, "9x11x10": 2, "12x14x13": 1, "17x1x18": 1}
     assert counts(plain) == counts(packed) == expected
-    assert not any("left out" in note for note in ShapeList().read([str(plain)]).notes)
+    assert "left out" not in capsys.readouterr().err
 
 
 def test_a_backward_pass_adds_two_products(tmp_path):
@@ -46,7 +46,7 @@ def test_a_backward_pass_adds_two_products(tmp_path):
     assert counts(path) == {"2x5x3": 1, "2x3x5": 1, "3x5x2": 1}
 
 
-def test_quantised_products_are_read_and_unreadable_ones_are_named(tmp_path):
+def test_quantised_products_are_read_and_unreadable_ones_are_named(tmp_path, capsys):
     def event(name, start, dimensions, category="cpu_op", thread=1):
         timing = {"ph": "X", "ts": start, "dur": 5, "pid": 1, "tid": thread}
         return {**timing, "name": name, "cat": category, "args": {"Input Dims": dimensions}}
@@ -61,7 +61,7 @@ def test_quantised_products_are_read_and_unreadable_ones_are_named(tmp_path):
     path = tmp_path / "trace.json"
     path.write_text(json.dumps({"traceEvents": events}))
     assert counts(path) == {"16x32x64": 2, "4x128x256": 1}
-    assert "aten::_grouped_mm are left out" in ShapeList().read([str(path)]).notes[-1]
+    assert "aten::_grouped_mm are left out" in capsys.readouterr().err
 
 
 def test_a_trace_with_no_shapes_or_no_products_says_how_to_record_one(tmp_path):
