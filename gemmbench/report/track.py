@@ -1,5 +1,6 @@
 """What `track` measured and what changed, for the terminal and as JSON."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gemmbench.model.history import History
@@ -20,6 +21,7 @@ class TrackResult(NamedTuple):
     curves: list[tuple[Curve, list[Change]]]  # over the range, of the cases that were chosen
     history: History  # all that the results folder now holds
     totals: dict[Point, Total]  # of a workload
+    unseen: Mapping[str, str] = {}  # by line, the part of it that could not be listed
 
 
 def for_terminal(result: TrackResult) -> str:
@@ -33,6 +35,7 @@ def for_terminal(result: TrackResult) -> str:
         for point, (seconds, timed) in result.totals.items()
     ]
     lines += [f"Not measured: {point}: {reason}" for point, reason in result.not_measured.items()]
+    lines += result.unseen.values()
     if not result.measured:
         lines.append("Nothing could be measured.")
     return plain("\n".join(lines))
@@ -45,6 +48,7 @@ def as_json(result: TrackResult) -> dict[str, Any]:
         "schema": 1,
         "measured": list(map(str, result.measured)),
         "not_measured": {str(point): reason for point, reason in result.not_measured.items()},
+        "unseen": dict(result.unseen),
         "changes": [_row(change) for _, changes in result.curves for change in changes],
         "totals": [{"point": str(point)} | t._asdict() for point, t in result.totals.items()],
         "lightly_judged": [_case(point, m) for point, m in cases if m.lightly_judged],

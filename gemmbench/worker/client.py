@@ -52,7 +52,7 @@ class Worker:
         self._stack, self._options = stack, options
         self._process: WorkerProcess | None = None
         self._introduction: Introduction | None = None
-        self._ready = self._tainted = self._killed_from_outside = False
+        self._ready = self._tainted = self._killed_from_outside = self._has_one_thread = False
         self._served: list[str] = []  # the kernels that this process has run, the last one last
         self._known_wrong: set[str] = set()  # the targets that failed alone
 
@@ -72,8 +72,7 @@ class Worker:
     @contextlib.contextmanager
     def on_one_core(self) -> Iterator[None]:
         """A CPU's cores differ from moment to moment, so workers that take turns share one."""
-        single = self._stack.environment(self._options.device).get("OMP_NUM_THREADS") == "1"
-        if not (single and self._process and sys.platform == "linux"):
+        if not (self._has_one_thread and self._process and sys.platform == "linux"):
             yield
             return
         process, allowed = self._process.popen, os.sched_getaffinity(0)
@@ -92,7 +91,9 @@ class Worker:
         if self._process is not None:
             return
         stack, options = self._stack, self._options
-        self._process = WorkerProcess(stack.python, stack.environment(options.device))
+        environment = stack.environment(options.device)
+        self._has_one_thread = environment.get("OMP_NUM_THREADS") == "1"
+        self._process = WorkerProcess(stack.python, environment)
         stand_ins = {
             str(tree.work_tree): str(tree.folder)
             for tree in stack.trees
@@ -100,7 +101,7 @@ class Worker:
         }
         file = str(options.kernels_file) if options.kernels_file else None
         self._process.send(
-            Start(stack.paths, stand_ins, options.device, file, options.seed, stack.modules_to_load)
+            Start(stack.paths, stand_ins, options.device, file, options.seed, stack.watched)
         )
 
     def ask(self, target: Target, request: Request[_Reply], *, confirm: bool = True) -> _Reply:

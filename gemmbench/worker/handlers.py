@@ -29,7 +29,7 @@ from gemmbench.model.replay import ReplaySpec
 from gemmbench.support import phases
 from gemmbench.timing import samplers
 from gemmbench.timing.measure import measure_case
-from gemmbench.worker import files_read, protocol, torch_settings, usage
+from gemmbench.worker import files_read, libraries, protocol, torch_settings
 from gemmbench.worker.binaries import binaries_of
 from gemmbench.worker.failures import outcome_of
 from gemmbench.worker.prepared_case import PreparedCase
@@ -44,7 +44,7 @@ class Handlers:
     def __init__(self, start: Start) -> None:
         self._device, self._seed = start.device, start.seed
         # Before the user's file, so that a library that cannot load is not blamed on it.
-        self._libraries = usage.load_libraries({"numpy", "torch", *start.load}, start.device)
+        libraries.import_those_under_test()
         if start.device == "cuda" and not torch.cuda.is_available():
             raise RuntimeError(f"torch {torch.__version__} sees no GPU")
         file = start.kernels_file
@@ -55,13 +55,14 @@ class Handlers:
         self._last_shape: object = None
 
     def introduce(self) -> Introduction:
-        versions = {name: library.version for name, library in self._libraries.items()}
+        found = libraries.found(self._device)
+        versions = {name: library.version for name, library in found.items()}
         versions["python"] = platform.python_version()
         if self._device == "cuda":
             versions["cuda"] = str(torch.version.cuda)
         return Introduction(
             versions=versions,
-            origins={name: str(it.origin) for name, it in self._libraries.items() if it.origin},
+            origins={name: str(it.origin) for name, it in found.items() if it.origin},
             specs=[kernel.spec for kernel in self._kernels.values()],
             details=torch_settings.details(),
             triton_pin=torch_settings.triton_pin(),

@@ -27,7 +27,12 @@ class PreparedCase:
 
     def describe(self) -> Held:
         sampler = self._sampler
-        with sampler.calling(), usage.watched() as seen:
+        tested, trial, seen = sampler.tested, sampler.trial, usage.Usage()
+        if tested.kernel.prepare and not trial.tiled:  # a library may only pack the weights
+            placed = tested.stage(trial, None)
+            with usage.watched(seen):
+                tested.prepare(trial, placed)
+        with sampler.calling(), usage.watched(seen):
             sampler.call()
             sampler.tested.synchronise()
         used = seen.libraries(sampler.launches, [path for path in sys.path if path])

@@ -26,7 +26,7 @@ class Start:
     device: str
     kernels_file: str | None
     seed: int
-    load: list[str]
+    load: list[str]  # the lines and packages whose origin and use are reported
 
 
 @dataclass

@@ -114,7 +114,8 @@ def _affected(
     cases = context.cases(specs, options.device)
     if changed is None or options.kernels_file or changed - set(lines.names()):
         return cases
-    kept = [case for case in cases if case.spec.may_use(*changed)]
+    affected = [library for name in changed for library in lines.get(name).affects]
+    kept = [case for case in cases if case.spec.may_use(*affected)]
     if not kept:
         say(f"None of those kernels uses {' or '.join(sorted(changed))}.")
     return kept or cases

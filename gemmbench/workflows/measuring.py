@@ -17,6 +17,7 @@ from gemmbench.worker import precompile
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.project import Project
+from gemmbench.workflows.unused_cases import skipping_unused
 
 
 def measure_point(
@@ -48,7 +49,9 @@ def measure_point(
         )
         with Runner(stack, options) as runner:
             if new:
-                measurements += runner.probe_and_measure(new, title=str(point), time_compiles=timed)
+                taken = runner.probe_and_measure(new, title=str(point), time_compiles=timed)
+                library = project.catalog.library(point.line)
+                measurements += skipping_unused(runner, library, new, taken)
             if again := [(case, light[case.key]) for case in chosen if case.key in light]:
                 say(f"Completing {point}, which was lightly judged")
                 measurements += _complete(runner, again)
