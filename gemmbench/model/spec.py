@@ -1,6 +1,7 @@
 """What a kernel takes and claims. Plain data, so that it crosses between processes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from gemmbench.model.problem import (
     COUNTED_PROBLEMS,
@@ -41,9 +42,14 @@ class Spec:
     claim: str = ""  # the format's words for its precision
     fingerprint: str = ""
 
-    @property
+    @cached_property
     def own_problems(self) -> tuple[Problem, ...]:
         return tuple(map(self.problem_for, parse_problems(*self.shapes)))
+
+    @cached_property
+    def _own_sizes(self) -> set[tuple[int, ...]]:
+        # How the rows fall into groups is data, which a kernel cannot choose.
+        return {(*problem.shape, problem.shape.count) for problem in self.own_problems}
 
     def default_problems(self, device: str) -> tuple[Problem, ...]:
         return COUNTED_PROBLEMS.get((self.leading_axis, device), DEFAULT_PROBLEMS[device])
@@ -72,9 +78,7 @@ class Spec:
             return "takes no batches or groups"
         if (shape.skewed or shape.groups) and self.leading_axis != "groups":
             return "takes no groups"
-        # How the rows fall into groups is data, which a kernel cannot choose.
-        own = {(*problem.shape, problem.shape.count) for problem in self.own_problems}
-        if own and (*shape, shape.count) not in own:
+        if self.shapes and (*shape, shape.count) not in self._own_sizes:
             return "runs only on its own shapes"
         if any(rows % self.align[0] for rows in shape.groups):
             return f"needs each group's rows to be a multiple of {self.align[0]}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from gemmbench.backends.replay.specs import can_take, problem_of, spec_of
 from gemmbench.model.measurement import Case, letters_of
-from gemmbench.model.problem import Problem
+from gemmbench.model.problem import Problem, Shape
 from gemmbench.model.product import Flags, LeftOut, Product, Workload
 from gemmbench.model.replay import Coverage, ReplaySpec
 from gemmbench.model.spec import Spec
@@ -66,15 +66,19 @@ class GivenWorkload:
                 spec = replace(spec, name=name, unsupported=f"it ran on {product.device}")
             cases.append(Case(spec, problem_of(product), None, product.calls, self.arguments))
         cases = _merged(cases)
-        return [case for problem in chosen for case in _at(problem, cases)] if chosen else cases
+        return list(_at(chosen, cases)) if chosen else cases
 
 
-def _at(problem: Problem, replays: list[Case]) -> list[Case]:
-    """The products of this shape or, if there are none, each kind of call that could have it."""
-    if own := [case for case in replays if case.problem.shape == problem.shape]:
-        return [case._replace(problem=problem) for case in own]
-    alike = (c for c in replays if bool(c.problem.shape.count) == bool(problem.shape.count))
-    return list({c.spec.name: c._replace(problem=problem, calls=0) for c in alike}.values())
+def _at(problems: Sequence[Problem], replays: list[Case]) -> Iterator[Case]:
+    """The products of each shape or, if there are none, each kind of call that could have it."""
+    by_shape: dict[Shape, list[Case]] = {}
+    kinds: dict[bool, dict[str, Case]] = {False: {}, True: {}}  # by whether they have a count
+    for case in replays:
+        by_shape.setdefault(case.problem.shape, []).append(case)
+        kinds[bool(case.problem.shape.count)][case.spec.name] = case._replace(calls=0)
+    for problem in problems:
+        alike = by_shape.get(problem.shape) or kinds[bool(problem.shape.count)].values()
+        yield from (case._replace(problem=problem) for case in alike)
 
 
 def _takers(replay: Case, specs: Sequence[Spec], device: str) -> Iterator[Case]:
