@@ -35,4 +35,5 @@ def until_interrupted(compare: Callable[[], Comparison | NotCompared]) -> Compar
 
 def _ignore_signals() -> None:
     for number in _SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        # Not SIG_IGN, with which Python complains of a signal that is already on its way.
+        signal.signal(number, lambda *_: None)
