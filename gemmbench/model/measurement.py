@@ -1,5 +1,6 @@
 """A case, and what measuring it gave. docs/formats.md describes the stored form."""
 
+import functools
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ UNTIMED_FAULTS = (
     *("output-form", "overwrite", "out-of-bounds", "stream", "thread", "reused-output"),
     *("graph", "timed-output", "launches", "rate"),
 )
+_parse_problem = functools.cache(Problem.parse)  # a history asks for each many times
 _M = TypeVar("_M", bound="Measurement")
 
 
@@ -211,7 +213,7 @@ class Measurement(Outcome):
 
     @property
     def shape(self) -> Shape:
-        return Problem.parse(self.problem).shape
+        return _parse_problem(self.problem).shape
 
     @property
     def as_intended(self) -> bool:

@@ -1,6 +1,5 @@
 """Whole measurements, from which all else is drawn: results/MACHINE/POINT-STACK.jsonl."""
 
-import functools
 import gc
 import json
 import math
@@ -14,14 +13,12 @@ import msgspec
 from gemmbench.model.history import Damage, History, Place, Stored
 from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
-from gemmbench.model.problem import Problem
 from gemmbench.stacks.lines import parse_point
 from gemmbench.store.records import UNREADABLE, decode
 from gemmbench.support.errors import UsageError
 from gemmbench.support.files import locked, read_lines, write_text
 
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1e-15, 1e9  # beyond these, ratios and rates can overflow
-_parse_problem = functools.cache(Problem.parse)
 
 
 class _Commit(msgspec.Struct):
@@ -95,6 +92,13 @@ def read_place(results: Path, place: Place) -> dict[tuple[str, str, str], Measur
     return {row.measurement.key: row.measurement for row in read_file(place.path(results)).records}
 
 
+def failures(folder: Path) -> list[Stored]:
+    """Of one machine. Most lines are passes, and those are not parsed."""
+    parser, paths = _Parser(), filter(Path.is_file, folder.glob("*.jsonl"))
+    texts = (text for path in paths for text in read_lines(path) if '"fail"' in text)
+    return [row for row in map(parser.parse, texts) if row and row.measurement.status == "fail"]
+
+
 def commits(results: Path) -> set[Point]:
     """Those that have measurements. A file holds one point, so its first sound line tells."""
     parser, paths = _Parser(), results.glob("*/*@*.jsonl")
@@ -164,7 +168,7 @@ def _is_sound(m: Measurement) -> bool:
     for answer in m.side_by_side:  # whose ratios have the same bounds
         times += [answer.old_seconds, answer.ratio, answer.low, answer.high, answer.threshold]
     return bool(
-        _parse_problem(m.problem)
+        m.shape
         and math.isfinite(sum(times) + sum(m.errors.values()))
         and (not times or _SHORTEST_SECONDS < min(times) <= max(times) < _LONGEST_SECONDS)
         and (m.error or 0) >= 0

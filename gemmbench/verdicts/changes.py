@@ -10,8 +10,9 @@ from typing import Any, get_args
 from gemmbench.model.history import curve_id
 from gemmbench.model.point import Point
 from gemmbench.verdicts.history import Curve
-from gemmbench.verdicts.speed_steps import comparable_times, speed_steps
+from gemmbench.verdicts.speed_steps import speed_steps
 from gemmbench.verdicts.steps import ChangeKind, Found, Step, error_steps, status_steps
+from gemmbench.verdicts.stored_times import comparable_times
 
 _WORST_FIRST = get_args(ChangeKind)
 
@@ -87,11 +88,12 @@ class Change:
         if not self.of_speed:
             return step.before.error if step.before else None, step.after.error
         before, after = comparable_times(*step.timed)
-        return before.value, after.value
+        return before.value, before.value * step.settled.ratio if step.settled else after.value
 
     def finding(self) -> dict[str, Any]:
         """Its row of findings.json."""
         before, after = self.values(self.largest)
+        settled = self.largest.settled
         row = {
             "id": self.id,
             "machine": self.curve.machine,
@@ -106,6 +108,13 @@ class Change:
             "after": after,
             "open": self.is_open,
             "reason": self.largest.after.reason,
+            "side_by_side": settled
+            and {
+                "ratio": settled.ratio,
+                "interval": [settled.low, settled.high],
+                "threshold": settled.threshold,
+                "runs": list(settled.runs),
+            },
         }
         if self.after.commit:
             row["last_good_commit"] = self.before and self.before.commit

@@ -8,22 +8,26 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from gemmbench.model.measurement import UNTIMED_FAULTS, Measurement
+from gemmbench.model.measurement import Measurement, SideBySide
 from gemmbench.model.point import Point
-from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.history import Series
-from gemmbench.verdicts.probing import case_is_right
-from gemmbench.verdicts.slowdown import CONTROLLED_GPU, Evidence, exactly, is_slower, quotient
+from gemmbench.verdicts.side_by_side import answers_in, fix_of, settled_steps
+from gemmbench.verdicts.slowdown import CONTROLLED_GPU, quotient
 from gemmbench.verdicts.steps import ChangeKind, Found, Step, neighbour_steps
+from gemmbench.verdicts.stored_times import comparable_times as comparable_times
+from gemmbench.verdicts.stored_times import is_mostly_the_controls as is_mostly_the_controls
+from gemmbench.verdicts.stored_times import (
+    slowdown,
+    slower,
+    timed_part,
+)
 
 if TYPE_CHECKING:
-    from gemmbench.verdicts.levels import Cut
+    from gemmbench.verdicts.levels import Cut, Levels
 
 # On an H100, single problems moved by up to 9% between releases that launched the same kernel.
 _LONE_STEP = 1.10
 _UNMOVED = 1.01  # a kernel's own time that stays within this did not move at all
-_OWN_SHARE = 1 / 3  # of a step in the ratio, below which the control made it
-_FEWEST_SAMPLES = 2  # one sample has no interval
 # From this many points on, most neighbours run the same code, so their differences are noise.
 # Releases differ more often than commits do, and a fault that lasts just one of them matters.
 _MANY_COMMITS, _MANY_RELEASES = 16, 64
@@ -55,19 +59,36 @@ def speed_steps(problems: Iterable[Series]) -> Iterator[Found]:
     between_neighbours: list[Found] = []
     blurred: list[_Blurred] = []
     outliers: list[float] = []
-    for series in problems:
-        timed = [(p, m) for p, m in series if case_is_right(m) and m.fault not in UNTIMED_FAULTS]
-        timed = [(p, m) for p, m in timed if len(m.samples) >= _FEWEST_SAMPLES]
-        if len(timed) < (_MANY_COMMITS if series[0][0].commit else _MANY_RELEASES):
-            between_neighbours += neighbour_steps(timed, _slower, "slower", "faster")
+    for series in map(timed_part, problems):
+        answers = answers_in(series)
+        between_neighbours += settled_steps(series, answers)
+        if (levels := levels_in(series)) is None:
+            between_neighbours += _unsettled_steps(series, answers)
         else:
-            from gemmbench.verdicts.levels import levels_of  # numpy would slow every command
-
-            levels = levels_of([math.log(_figure(m)) for _, m in timed], _LEAST_NOISE)
-            blurred += _level_steps(timed, levels.cuts)
+            blurred += _level_steps(series, levels.cuts, answers)
             outliers += levels.outliers
     yield from _borne_out(between_neighbours)
-    yield from _settled(blurred, outliers)
+    yield from _placed(blurred, outliers)
+
+
+def levels_in(series: Series) -> "Levels | None":
+    """None for a line that is too short to have any."""
+    if len(series) < (_MANY_COMMITS if series and series[0][0].commit else _MANY_RELEASES):
+        return None
+    from gemmbench.verdicts.levels import levels_of  # numpy would slow every command
+
+    return levels_of([math.log(_figure(m)) for _, m in series], _LEAST_NOISE)
+
+
+def _unsettled_steps(series: Series, answers: dict[int, SideBySide]) -> Iterator[Found]:
+    index_of = {point: index for index, (point, _) in enumerate(series)}
+    for found in neighbour_steps(series, slower, "slower", "faster"):
+        if (index := index_of[found.after]) in answers:
+            continue
+        if found.kind == "slower" and max(answers, default=0) > index:
+            fixed_in = fix_of(series, answers, index)
+            found = found._replace(step=found.step._replace(fixed_in=fixed_in))
+        yield found
 
 
 def _borne_out(steps: list[Found]) -> Iterator[Found]:
@@ -88,6 +109,8 @@ def _borne_out(steps: list[Found]) -> Iterator[Found]:
 
 def _weight(found: Found) -> _Weight:
     """The ratio alone proves little where the launch is the same, or the control made the step."""
+    if found.step.settled:
+        return _Weight.PROOF
     before, after = found.step.timed
     good, bad = (before, after) if found.kind == "slower" else (after, before)
     assert good.time and bad.time
@@ -107,15 +130,7 @@ def _weight(found: Found) -> _Weight:
     return _Weight.SIGN if steady else _Weight.HINT
 
 
-def is_mostly_the_controls(first: Measurement, second: Measurement) -> bool:
-    """Whether the kernel's own time makes little of the step in its ratio, either way."""
-    assert first.time and second.time
-    before, after = comparable_times(first, second)
-    step, own = math.log(after.value / before.value), math.log(second.time.value / first.time.value)
-    return own * step < _OWN_SHARE * step**2
-
-
-def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
+def _placed(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
     """Puts each step at the point that most of the kernel's problems agree on."""
     ballots = [(step.choices[0].kind, [one.after for one in step.choices]) for step in blurred]
     ballots += [("fixed", step.fixes) for step in blurred if step.fixes]
@@ -140,35 +155,40 @@ def _settled(blurred: list[_Blurred], outliers: list[float]) -> Iterator[Found]:
             yield found._replace(kind="perhaps slower")
 
 
-def comparable_times(first: Measurement, second: Measurement) -> tuple[Estimate, Estimate]:
-    """Their ratios to the control if they share one, and otherwise their seconds."""
-    shared = _share_a_control(first, second)
-    one, other = (m.ratio if shared else m.time for m in (first, second))
-    assert one and other
-    return one, other
-
-
-def _share_a_control(first: Measurement, second: Measurement) -> bool:
-    return first.control == second.control and bool(
-        first.control_samples and second.control_samples
-    )
-
-
-def _level_steps(series: Series, cuts: list["Cut"]) -> Iterator[_Blurred]:
+def _level_steps(
+    series: Series, cuts: list["Cut"], answers: dict[int, SideBySide]
+) -> Iterator[_Blurred]:
     for index, cut in enumerate(cuts):
         then, now = series[cut.before][1], series[cut.after][1]
+        if _is_answered(series, cut, answers):
+            continue
         kind: ChangeKind = "faster"
         fixes = []
-        if _slower(then, now, intervals=False):
+        if slower(then, now, intervals=False):
             later = (c for c in cuts[index + 1 :] if _recovered(then, now, series[c.after][1]))
             kind, fixes = "slower", [series[at][0] for at in next((c.places for c in later), [])]
-        elif not _slower(now, then, intervals=False):
+        elif not slower(now, then, intervals=False):
             continue
         choices = []
-        for at in cut.places:
+        for at in [at for at in cut.places if at not in answers] or cut.places:
             (before, old), (after, new) = series[at - 1], series[at]
             choices.append(Found(kind, before, after, Step(old, new, typical=(then, now))))
         yield _Blurred(choices, cut, fixes)
+
+
+def _is_answered(series: Series, cut: "Cut", answers: dict[int, SideBySide]) -> bool:
+    """Whether a settled step stands for it, or its stored step proved to be none.
+
+    A slowdown that is spread over many points is at no one pair of them, and so it stays.
+    """
+    there = {at: answers[at] for at in cut.places if at in answers}
+    if any(one.speed == ("worse" if cut.size > 0 else "better") for one in there.values()):
+        return True
+    refuted = sum(
+        math.log(slowdown(series[at - 1][1], series[at][1]) / one.ratio)
+        for at, one in there.items()
+    )
+    return cut.at in there and refuted * cut.size > cut.size**2 / 2
 
 
 def _figure(m: Measurement) -> float:
@@ -179,29 +199,6 @@ def _figure(m: Measurement) -> float:
 
 def _recovered(good: Measurement, bad: Measurement, later: Measurement) -> bool:
     """No longer a step from the good level, and more than half of the way back."""
-
-    def slowdown(m: Measurement) -> float:
-        before, after = comparable_times(good, m)
-        return after.value / before.value
-
-    if later.timer != good.timer or _slower(good, later, intervals=False):
+    if later.timer != good.timer or slower(good, later, intervals=False):
         return False
-    return slowdown(later) ** 2 < slowdown(bad)
-
-
-def _slower(good: Measurement, bad: Measurement, *, intervals: bool = True) -> bool:
-    """Puts two stored measurements to the rule. Levels, whose noise is known, need no intervals."""
-    assert good.time and bad.time
-    if good.timer != bad.timer:
-        return False
-    evidence = Evidence(
-        on_gpu=good.timer != "clock",
-        controlled=good.timer != "events" and _share_a_control(good, bad),
-        seconds=good.time.value,
-    )
-    fast, slow = comparable_times(good, bad)
-    ratios = [quotient(slow, fast)]
-    if not evidence.on_gpu:
-        # A CPU's neighbours can slow the kernel or its control alone, so the times must agree.
-        ratios.append(quotient(bad.time, good.time))
-    return all(is_slower(r if intervals else exactly(r.value), evidence) for r in ratios)
+    return slowdown(good, later) ** 2 < slowdown(good, bad)

@@ -51,15 +51,17 @@ class PairedWorkers:
         self._sides, self._options = (old, new), old.options
         self._on_gpu = self._options.device == "cuda"
 
-    def judge(self, pairs: Sequence[PairedRun]) -> None:
-        """Fills in each pair as it goes, so that an interrupt loses only the one in hand."""
-        cases = [pair.case for pair in pairs]
+    def compile(self, cases: Sequence[Case]) -> None:
         if self._on_gpu and not self._options.kernels_file:
             room = precompile.worker_count(2 * speed.MOST_RUNS, self._options) // 2
             for side in self._sides:
-                side.start_spares(min(room, len({case.spec for case in cases})) - 1)
+                side.start_spares(min(room, len({case.spec.name for case in cases})) - 1)
         for side in self._sides:
             side.compile(cases)
+
+    def judge(self, pairs: Sequence[PairedRun]) -> None:
+        """Fills in each pair as it goes, so that an interrupt loses only the one in hand."""
+        self.compile(cases := [pair.case for pair in pairs])
         with self._together() as both:
             try:
                 probes = both(lambda side: side.probe_cases(cases))

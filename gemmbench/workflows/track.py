@@ -24,9 +24,10 @@ from gemmbench.workflows.measuring import build_ahead, measure_point, store_poin
 from gemmbench.workflows.nightly.commits import worth_measuring
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request, require_device
+from gemmbench.workflows.settling import settle
 
 DEFAULT_RANGES = {
-    "cuda": "cutlass-3.5.1..",
+    "cuda": "cutlass-3.5.1..cutlass-3.8.0,cutlass-latest",  # a fault, its fix and the newest
     "cpu": "numpy-2.1.3,numpy-2.2.6,numpy-2.3.0,numpy-2.3.5",
 }
 _RECENT_COMMITS = 10
@@ -77,7 +78,9 @@ def track(
             f"Warning: {', '.join(unlike)} ran on another machine or stack than the rest, and so "
             "lie on another curve. Choose GPUs or nodes of one kind."
         )
-    return _result(project.results, [*places.values(), *visited.places], cases, not_measured)
+    every = [case for line in cases.values() for case in line]
+    history = settle(project, list(places.values()), every, jobs)
+    return _result(project, history, [*places.values(), *visited.places], cases, not_measured)
 
 
 def _measure_here(project: Project, wanted: Mapping[Point, list[Case]], *, fresh: bool) -> Visited:
@@ -95,23 +98,35 @@ def _measure_here(project: Project, wanted: Mapping[Point, list[Case]], *, fresh
 
 
 def _result(
-    results: Path, places: list[Place], cases: dict[str, list[Case]], not_measured: dict[Point, str]
+    project: Project,
+    history: History,
+    places: list[Place],
+    cases: dict[str, list[Case]],
+    not_measured: dict[Point, str],
 ) -> TrackResult:
-    history, paths = store.read_all(results), {place.path(results) for place in places}
+    results = project.results
+    paths = {place.path(results) for place in places}
     keys = {case.key for line in cases.values() for case in line}
     records = [
         r for r in history.records if r.measurement.key in keys and r.place.path(results) in paths
     ]
+    measured = {r.place.point for r in records if r.measurement.status != "skipped"}
+    all_skipped = {
+        place.point: f"every case is skipped: {m.reason}"
+        for place, m in reversed(records)
+        if place.point not in measured
+    }
     return TrackResult(
         points=sorted({place.point for place in places}),
-        measured=sorted({r.place.point for r in records if r.measurement.status != "skipped"}),
-        not_measured=not_measured,
+        measured=sorted(measured),
+        not_measured=dict(sorted(all_skipped.items())) | not_measured,
         curves=[
             (curve, [_from_its_start(change, history) for change in changes_of(curve)])
             for curve in curves_of(records)
         ],
         history=history,
         totals=_totals(records, cases),
+        unseen=project.catalog.releases.unseen(),
     )
 
 
