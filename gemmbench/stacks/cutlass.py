@@ -1,14 +1,20 @@
-"""Finding CUTLASS's headers, without importing its Python package."""
+"""Finding CUTLASS's headers and its Python interface, without importing that."""
 
+import contextlib
 import functools
 import importlib.machinery
+import importlib.util
 import os
 import re
+import sys
+from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 
 _DEEPEST = 4  # folders down, which reaches a copy such as src/pkg/third_party/cutlass
 # In the headers of a tag, this file holds its release: a tag's own version.h can lag behind.
 RELEASE_FILE = ".gemmbench-release"
+_set_aside: dict[str, ModuleType] = {}  # the Python interface's, while CuTe DSL has their names
 
 
 def cutlass_root() -> Path | None:
@@ -28,6 +34,29 @@ def python_interface() -> Path | None:
     root = cutlass_root()
     folders = (root.parent.parent / name for name in ("cutlass_cppgen", "cutlass") if root)
     return next((folder for folder in folders if (folder / "op/gemm.py").exists()), None)
+
+
+@contextlib.contextmanager
+def owning_its_name(package: Path) -> Iterator[None]:
+    """Round each use of the Python interface. Before 4.0 it is `cutlass`, as CuTe DSL is."""
+    holder = importlib.util.find_spec(package.name)
+    if holder is None or Path(holder.origin or "").resolve().parent == package.resolve():
+        yield
+        return
+
+    def take_out() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] == package.name]
+        return {name: sys.modules.pop(name) for name in names}
+
+    others = take_out()
+    sys.modules.update(_set_aside)
+    sys.path.insert(0, str(package.parent))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(package.parent))
+        _set_aside.update(take_out())
+        sys.modules.update(others)
 
 
 @functools.cache
