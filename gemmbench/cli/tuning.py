@@ -11,15 +11,24 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Any) -> None:
-    add_command(
+    speed = add_command(
         commands,
         "speed",
         _speed,
         "time the tuned kernels beside torch's",
         "-k",
+        "--shapes",
         "--timeout",
         "--json",
         "--point",
+    )
+    speed.add_argument(
+        "--seed",
+        dest="sample_seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="draws the random shapes (default 0). Use one that no search has used",
     )
     tune = add_command(
         commands,
@@ -39,7 +48,7 @@ def _speed(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.report import speed as report
     from gemmbench.workflows.speed import speed
 
-    result = speed(request)
+    result = speed(request, arguments.sample_seed)
     print(report.for_terminal(result))
     if arguments.json:
         write_json(arguments.json, report.as_json(result))

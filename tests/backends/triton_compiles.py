@@ -22,7 +22,7 @@ from gemmbench.stacks.builds import Target
 from gemmbench.support.errors import Unsupported
 
 # The most that one block can have.
-SHARED_BYTES = {80: 163 * 1024, 86: 99 * 1024, 89: 99 * 1024, 90: 227 * 1024, 100: 227 * 1024}
+SHARED_BYTES = {80: 163 * 1024, 86: 99 * 1024, 89: 99 * 1024, 90: 227 * 1024, 100: 227 * 1024, 120: 99 * 1024}
 SHAPES = {"decode": (16, 8192), "small": (128, 2048), "large": (4096, 4096)}
 
 
