@@ -15,18 +15,16 @@ from gemmbench.backends.backend import BuiltIn
 from gemmbench.kernels.kernel import kernel
 from gemmbench.stacks.builds import find_nvcc, nvcc_version, older_cutlass_flags, tree_digest
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.stacks.cutlass import cutlass_root
+from gemmbench.stacks.cutlass import owning_its_name, python_interface
 from gemmbench.support.errors import Unsupported
 
 
 @functools.cache
 def _package() -> Path:
-    root = cutlass_root()
     if nvcc_version() is None:
         raise Unsupported("needs nvcc, on PATH or under CUDA_HOME")
-    for name in ("cutlass_cppgen", "cutlass"):
-        if root and (root.parents[1] / name / "op/gemm.py").exists():
-            return root.parents[1] / name
+    if package := python_interface():
+        return package
     raise Unsupported("needs CUTLASS's Python interface: install nvidia-cutlass")
 
 
@@ -45,7 +43,8 @@ def _in_build_folder() -> Iterator[None]:
     folder, scratch = Path.cwd(), tempfile.tempdir
     os.chdir(_build_folder())
     try:
-        with mock.patch.dict(os.environ, NVCC_APPEND_FLAGS=" ".join(older_cutlass_flags())):
+        flags = " ".join(older_cutlass_flags())
+        with mock.patch.dict(os.environ, NVCC_APPEND_FLAGS=flags), owning_its_name(_package()):
             yield
     finally:
         os.chdir(folder)
