@@ -12,8 +12,9 @@ from gemmbench.kernels.kernel import Kernel
 from gemmbench.model.measurement import Tile
 from gemmbench.stacks.builds import Build
 
-# The tiles that `gemmbench tune` tries, for each class of shape that is worth tuning.
+# The tiles that `gemmbench tune` tries: for each class of shape, or under ANY_SHAPE for a rule.
 Candidates = Mapping[str, Sequence[Tile]]
+ANY_SHAPE = "any"
 
 
 class Reproducer(NamedTuple):

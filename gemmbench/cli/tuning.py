@@ -41,6 +41,14 @@ def add_commands(commands: Any) -> None:
         "--json",
         "--point",
     )
+    tune.add_argument(
+        "--seed",
+        dest="sample_seeds",
+        type=int,
+        action="append",
+        metavar="N",
+        help="draws the random shapes on which rules are fitted (default 1); may be repeated",
+    )
     tune.add_argument("--write", action="store_true", help="put the winners in the table")
 
 
@@ -60,7 +68,7 @@ def _tune(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.verdicts.tuning import any_timed
     from gemmbench.workflows.tune import tune, write_winners
 
-    searches = tune(request)
+    searches = tune(request, arguments.sample_seeds or [1])
     print(report.for_terminal(searches))
     if arguments.json:
         write_json(arguments.json, report.as_json(searches))

@@ -24,6 +24,7 @@ class Gpu(NamedTuple):
     bus_id: str  # by which NVML knows it, whatever CUDA_VISIBLE_DEVICES says
     cycles_per_second: float  # of all multiprocessors together, at the highest clock
     bytes_per_second: float
+    multiprocessors: int = 0
 
     @property
     def driver(self) -> str:
@@ -59,6 +60,7 @@ def find_gpu() -> Gpu | None:
         bus_id=bus_id.value.decode(),
         cycles_per_second=attribute(_MULTIPROCESSORS) * attribute(_CLOCK_KHZ) * 1e3,
         bytes_per_second=2 * attribute(_MEMORY_CLOCK_KHZ) * 1e3 * attribute(_BUS_BITS) / 8,
+        multiprocessors=attribute(_MULTIPROCESSORS),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gemmbench.backends import registry, tiles
+from gemmbench.backends.backend import ANY_SHAPE
 from gemmbench.model.config import Config
 from gemmbench.model.measurement import (
     Case,
@@ -15,6 +16,8 @@ from gemmbench.model.measurement import (
 from gemmbench.support.progress import say
 from gemmbench.worker import protocol
 from gemmbench.worker.runner import Runner
+
+_SPLITS = (1, 3)  # of K: none, and a count that leaves the parts unequal
 
 
 def judge_configs(runner: Runner, cases: Sequence[Case]) -> dict[str, list[ConfigOutcome]]:
@@ -58,12 +61,14 @@ def _users_configs(runner: Runner, cases: list[Case]) -> list[ConfigOutcome]:
 
 
 def _by_tile(cases: list[Case]) -> dict[str, list[Case]]:
-    """Each candidate, with the cases whose class of shape it is a candidate for."""
+    """Each candidate, with the cases that it is a candidate for."""
     groups: dict[str, list[Case]] = {}
     for case in cases:
-        for tile in registry.candidates(
-            case.spec.name, tiles.shape_class(case.problem.shape.m, case.problem.shape.n)
-        ):
+        name, (m, n, _) = case.spec.name, case.problem.shape
+        tried = registry.candidates(name, tiles.shape_class(m, n))
+        for tile in registry.candidates(name, ANY_SHAPE):
+            tried += [tile | {"splits": s} for s in _SPLITS] if tile.get("split_k") else [tile]
+        for tile in tried:
             label = ", ".join(f"{key}={value}" for key, value in tile.items())
             groups.setdefault(label, []).append(case._replace(tile=tile))
     return groups

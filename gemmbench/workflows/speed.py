@@ -49,7 +49,9 @@ def sample_goals(problems: Sequence[Problem], decoding: Sequence[Problem]) -> li
         *(Goal((f"cutlass-{form}",), tuple(problems), 0.80, mean=0.97) for form in fast),
         *(Goal((f"triton-tma-{form}",), tuple(problems), 0.75, mean=0.95) for form in fast),
         *(Goal((f"cutlass-{form}",), tuple(problems), 0.75, mean=0.92) for form in promoting),
-        Goal(_INT4, tuple(filter(_is_decoding, decoding)), 2.0, mean=2.7, title="the best BF16×INT4"),
+        Goal(
+            _INT4, tuple(filter(_is_decoding, decoding)), 2.0, mean=2.7, title="the best BF16×INT4"
+        ),
     ]
 
 

@@ -4,46 +4,91 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gemmbench.backends import registry, tiles
-from gemmbench.model.measurement import Case, Measurement
+from gemmbench.backends.backend import ANY_SHAPE
+from gemmbench.backends.rule import Tiling
+from gemmbench.model.measurement import Case, Measurement, Tile
 from gemmbench.model.problem import Problem, parse_problems
 from gemmbench.model.spec import Spec
-from gemmbench.stacks.machine import find_gpu
+from gemmbench.stacks.machine import Gpu, find_gpu
 from gemmbench.support.errors import UsageError
-from gemmbench.verdicts.tuning import TileSearch, TileTrial
+from gemmbench.verdicts.rule_fit import Timed, best_rule
+from gemmbench.verdicts.tuning import RuleSearch, Search, TileSearch, TileTrial
+from gemmbench.worker.runner import Runner
 from gemmbench.workflows.cases import matching
 from gemmbench.workflows.request import Request
+from gemmbench.workloads.sampled_shapes import sample
 
 # One or two of each class of shape that the table tells apart.
 _PROBLEMS = parse_problems("16x8192x8192", "1024x1024x1024", "4096x4096x4096", "8192x8192x8192")
+# A rule serves every shape, so one that was fitted to a few of them is not written.
+_FEWEST_FOR_A_RULE = 24
 
 
-def tune(request: Request) -> list[TileSearch]:
+def tune(request: Request, seeds: Sequence[int]) -> list[Search]:
+    """A rule is searched for on the samples of `seeds`, unless the request has shapes."""
+    sampled = [problem for seed in seeds for problem in sample(seed)] + list(_PROBLEMS)
     with request.runner() as runner:
         gpu = find_gpu()
         assert gpu is not None
         specs = [spec for spec in runner.specs if spec.name in tiles.table() and not spec.shapes]
-        cases = [case for spec in specs for case in _cases(spec, request.problems)]
-        tiled = [one for case in matching(cases, request.match) for one in _tiled(case, gpu.arch)]
-        if not tiled:
+        cases = [case for spec in specs for case in _cases(spec, request.problems, sampled)]
+        cases = matching(cases, request.match)
+        tiled = [one for case in cases for one in _tiled(case, gpu.arch)]
+        ruled = [case for case in cases if registry.candidates(case.spec.name, ANY_SHAPE)]
+        if not (tiled or ruled):
             raise UsageError("None of those kernels has tiles to try at those shapes.")
-        return _searches(tiled, runner.measure(tiled), gpu.arch)
+        by_class = _searches(tiled, runner.measure(tiled), gpu.arch) if tiled else []
+        return [*by_class, *(_rule_searches(runner, ruled, gpu) if ruled else ())]
 
 
-def write_winners(searches: Sequence[TileSearch]) -> Path:
+def write_winners(searches: Sequence[Search]) -> Path:
     """Returns the table's file."""
     table = {kernel: dict(rows) for kernel, rows in tiles.table().items()}
+    rules = {kernel: dict(rows) for kernel, rows in tiles.rules().items()}
     for search in searches:
-        if winner := search.winner:
-            table[search.kernel][search.row] = winner
-    tiles.save(table)
+        if isinstance(search, TileSearch):
+            if tile := search.winner:
+                table[search.kernel][search.row] = tile
+        elif len(search.current.measurements) < _FEWEST_FOR_A_RULE:
+            raise UsageError(
+                f"Nothing was written: a rule for {search.kernel} needs at least "
+                f"{_FEWEST_FOR_A_RULE} shapes. Without --shapes, it gets a sample of them."
+            )
+        elif entries := search.winner:
+            rules.setdefault(search.kernel, {})[search.arch] = entries
+    tiles.save(table, rules)
     return tiles.TABLE_PATH
 
 
-def _cases(spec: Spec, given: Sequence[Problem]) -> list[Case]:
+def _cases(spec: Spec, given: Sequence[Problem], sampled: Sequence[Problem]) -> list[Case]:
     """Only those that it can run, since a tile that is skipped on any shape cannot win."""
     usual = spec.default_problems("cuda") if spec.leading_axis else _PROBLEMS
-    problems = dict.fromkeys(map(spec.problem_for, given or usual))
+    chosen = given or (sampled if registry.candidates(spec.name, ANY_SHAPE) else usual)
+    problems = dict.fromkeys(map(spec.problem_for, chosen))
     return [Case(spec, problem) for problem in problems if not spec.why_not(problem.shape, "cuda")]
+
+
+def _rule_searches(runner: Runner, cases: list[Case], gpu: Gpu) -> Iterator[RuleSearch]:
+    """All in one run, in which the cases of a problem share its inputs and reference."""
+
+    def tiling_of(tile: Tile, case: Case) -> Tiling:
+        m, n, k = case.problem.shape
+        return Tiling(tile, m, n, k, gpu.multiprocessors)
+
+    options = [
+        (case, tiling, splits)
+        for case in cases
+        for tile in registry.candidates(case.spec.name, ANY_SHAPE)
+        if (tiling := tiling_of(tile, case)).is_sensible
+        for splits in tiling.splits
+    ]
+    on_trial = [case._replace(tile=tiling.settled(splits)) for case, tiling, splits in options]
+    measured = runner.measure(on_trial + cases)
+    timed = [Timed(*option[1:], m) for option, m in zip(options, measured, strict=False)]
+    for kernel in dict.fromkeys(case.spec.name for case in cases):
+        own = [one for one in timed if one.measurement.kernel == kernel]
+        current = TileTrial({}, [m for m in measured[len(options) :] if m.kernel == kernel])
+        yield RuleSearch(kernel, f"sm{gpu.arch}", current, own, best_rule(own))
 
 
 def _tiled(case: Case, arch: int) -> Iterator[Case]:

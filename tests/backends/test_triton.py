@@ -3,7 +3,9 @@
 import pytest
 import torch
 
+from gemmbench.backends import registry
 from gemmbench.support.errors import Unsupported
+from tests.conftest import run_module
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
@@ -57,3 +59,16 @@ def test_nvfp4_is_skipped_by_a_triton_that_cannot_emulate_it(monkeypatch):
     monkeypatch.delattr("triton._C.libtriton.ir.deduce_scale_factor", raising=False)
     with pytest.raises(Unsupported, match="too old: its NVFP4 needs Blackwell"):
         compiled("triton-nvfp4", 90)
+
+
+def test_split_and_swapped_tiles_give_the_exact_product_on_ragged_shapes(tmp_path):
+    done = run_module("tests.backends.split_interpreted", cwd=tmp_path, TRITON_INTERPRET="1")
+    assert done.stdout == "exact\n", done.output
+
+
+def test_a_swapped_tile_uses_hopper_s_tensor_cores_on_sixteen_rows():
+    tile = registry.candidates("triton-tma-fp8-row-fast", "any")[0] | {"splits": 2}
+    assert (
+        "wgmma.mma_async.sync.aligned.m64n16k32"
+        in (compiled("triton-tma-fp8-row-fast", 90, tile).asm["ptx"])
+    )

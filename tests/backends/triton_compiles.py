@@ -1,7 +1,8 @@
 """Compiles the Triton kernels through their own launchers, with no GPU.
 
-`python -m tests.backends.triton_compiles [ARCH...]` tries every kernel and tile on whichever Triton
-is first on the path, which is how to try them on a release that the GPU host lacks.
+`python -m tests.backends.triton_compiles [ARCH...]` takes every kernel and tile through the whole
+compiler of whichever Triton is first on the path, which is how to try them on a release that the
+GPU host lacks. With `--candidates`, it takes the tiles that a rule may be given.
 """
 
 import contextlib
@@ -11,9 +12,12 @@ from unittest import mock
 
 import torch
 import triton
+from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_options
 
 from gemmbench.backends import registry, tiles
+from gemmbench.backends.backend import ANY_SHAPE
 from gemmbench.backends.triton import kernels
 from gemmbench.judge.staging import place, tensors_of
 from gemmbench.model.layout import declared_layouts
@@ -22,8 +26,20 @@ from gemmbench.stacks.builds import Target
 from gemmbench.support.errors import Unsupported
 
 # The most that one block can have.
-SHARED_BYTES = {80: 163 * 1024, 86: 99 * 1024, 89: 99 * 1024, 90: 227 * 1024, 100: 227 * 1024, 120: 99 * 1024}
-SHAPES = {"decode": (16, 8192), "small": (128, 2048), "large": (4096, 4096)}
+_SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+SHARED_BYTES = {arch: size * 1024 for arch, size in _SHARED_KIB.items()}
+NAMES = [kernel.spec.name for kernel in kernels.KERNELS]
+
+
+@contextlib.contextmanager
+def on_gpu(arch):
+    gpu = SimpleNamespace(multi_processor_count=132, major=arch // 10)
+    kernels._require.cache_clear()
+    with (
+        mock.patch.object(torch.cuda, "get_device_properties", lambda device: gpu),
+        mock.patch.object(kernels, "current_target", lambda: Target(arch, None)),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -39,34 +55,54 @@ def _compiling_for(arch):
         get_current_stream=lambda device: 0,
         get_current_target=lambda: GPUTarget("cuda", arch, 32),
     )
-    gpu = SimpleNamespace(multi_processor_count=132)
-    kernels._require.cache_clear()
     with (
         mock.patch.object(type(triton.runtime.driver), "active", driver, create=True),
         mock.patch.dict(vars(triton.runtime.driver), active=driver),
         mock.patch.object(triton.JITFunction, "run", compile_only),
-        mock.patch.object(torch.cuda, "get_device_properties", lambda device: gpu),
-        mock.patch.object(kernels, "current_target", lambda: Target(arch, None)),
+        on_gpu(arch),
     ):
         yield compiled
 
 
-def compiled(name, arch=90, shape_class="large"):
+def compiled(name, arch=90, tile=None):
+    """The first kernel that it launches. By default, with the tile for large shapes."""
     kernel = registry.builtin()[name]
-    spec, tile = kernel.spec, tiles.choose(name, arch, *SHAPES[shape_class])
+    spec, tile = kernel.spec, tile or tiles.choose(name, arch, 4096, 4096)
     problem = spec.problem_for(Problem.parse("256x256x256"))
     operands = kernel.operation.random(problem, "cpu", 0)
     staged = tensors_of(place(operands, declared_layouts(spec), None))
     out = torch.empty(kernel.operation.sizes(problem.shape)[2], dtype=kernel.operation.output.dtype)
     with _compiling_for(arch) as launched, tiles.trying(tile):
         kernel.run(kernel.prepared(staged), out)
-    (only,) = launched
-    return only
+    return launched[0]
 
 
-def _outcome(name, arch, shape_class):
+class _Allocated(Exception):
+    pass
+
+
+def shared_bytes(name, arch, tile):
+    """Stops the compiler once it has laid out shared memory, a fifth of the way through."""
+
+    def allocate(backend, module, metadata, options, capability):
+        manager = ir.pass_manager(module.context)
+        passes.ttgpuir.add_combine_tensor_select_and_if(manager)
+        passes.convert.add_scf_to_cf(manager)
+        ptx = get_ptx_version_from_options(options, capability)
+        nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, capability, ptx)
+        manager.run(module, "allocate")
+        raise _Allocated(module.get_int_attr("ttg.shared"))
+
     try:
-        shared = compiled(name, arch, shape_class).metadata.shared
+        with mock.patch.object(CUDABackend, "make_llir", allocate):
+            return compiled(name, arch, tile).metadata.shared  # from Triton's cache
+    except _Allocated as allocated:
+        return allocated.args[0]
+
+
+def _outcome(name, arch, tile):
+    try:
+        shared = compiled(name, arch, tile).metadata.shared
     except Unsupported as reason:
         return f"skipped: {reason}"
     except Exception as error:
@@ -75,12 +111,12 @@ def _outcome(name, arch, shape_class):
 
 
 if __name__ == "__main__":
-    failed = False
-    for arch in map(int, sys.argv[1:] or ["90"]):
-        for name in (kernel.spec.name for kernel in kernels.KERNELS):
-            by_tile = {str(tiles.choose(name, arch, *size)): c for c, size in SHAPES.items()}
-            for shape_class in by_tile.values():
-                outcome = _outcome(name, arch, shape_class)
-                print(f"triton {triton.__version__} sm{arch} {name} {shape_class}: {outcome}")
+    failed, wants_candidates = False, "--candidates" in sys.argv
+    for arch in [int(word) for word in sys.argv[1:] if word.isdigit()] or [90]:
+        for name in NAMES:
+            candidates = registry.candidates(name, ANY_SHAPE)
+            for tile in candidates if wants_candidates else tiles.every(name, arch):
+                outcome = _outcome(name, arch, tile)
+                print(f"triton {triton.__version__} sm{arch} {name} {[*tile.values()]}: {outcome}")
                 failed |= outcome.startswith("FAILS")
     sys.exit(failed)

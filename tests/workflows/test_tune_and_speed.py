@@ -2,21 +2,28 @@
 
 import contextlib
 import json
+import math
 import shutil
+import statistics
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gemmbench.backends import registry, tiles
+from gemmbench.backends.rule import Tiling
 from gemmbench.cli.arguments import request_of
 from gemmbench.cli.parser import parse
 from gemmbench.model.measurement import Measurement
 from gemmbench.stacks.machine import Gpu
 from gemmbench.support.errors import UsageError
 from gemmbench.workflows.request import Request
+from gemmbench.workloads.sampled_shapes import sample
 
-GPU = Gpu("made up", 90, 2**36, 2**25, "570.1", cycles_per_second=2e11, bytes_per_second=3e12)
+GPU = Gpu("made up", 90, 2**36, 2**25, "570.1", 2e11, 3e12, multiprocessors=132)
 KERNEL, SHAPES = "triton-bf16", ("4096x4096x4096", "8192x8192x8192")
+RULED = "cutlass-bf16"
 TUNE = ("tune", f"-k={KERNEL}/", f"--shapes={','.join(SHAPES)}")
 
 
@@ -52,14 +59,16 @@ def run(table, tmp_path, monkeypatch, capsys):
         runner = SimpleNamespace(
             specs=[kernel.spec for kernel in registry.builtin().values()],
             loaded={"torch": "2.11.0"},
+            compile=lambda cases: None,
             measure=lambda cases, **_: list(map(measure, cases)),
         )
         monkeypatch.setattr(Request, "runner", lambda _: contextlib.nullcontext(runner))
         monkeypatch.setattr(f"gemmbench.workflows.{arguments[0]}.find_gpu", lambda: GPU)
         parsed = parse([*arguments, f"--json={tmp_path / 'out.json'}"])
         code = parsed.run(parsed, request_of(parsed))
-        rows = json.loads((tmp_path / "out.json").read_text())["results"]
-        return SimpleNamespace(code=code, rows=rows, lines=capsys.readouterr().out.splitlines())
+        report = json.loads((tmp_path / "out.json").read_text())
+        lines = capsys.readouterr().out.splitlines()
+        return SimpleNamespace(code=code, rows=report["results"], report=report, lines=lines)
 
     return run
 
@@ -122,7 +131,7 @@ def test_a_search_tries_the_shapes_that_the_kernel_takes(run, options, tried):
 
 def test_a_search_with_nothing_to_try_is_refused(run):
     with pytest.raises(UsageError, match="has tiles to try"):
-        run(wrong, "tune", "-k=triton-tma-bf16/", "--shapes=16x8192x8192")
+        run(wrong, "tune", "-k=cutlass-sm80-bf16/", "--shapes=16x8192x8192")
 
 
 @pytest.mark.parametrize(
@@ -133,7 +142,7 @@ def test_a_search_with_nothing_to_try_is_refused(run):
     ],
 )
 def test_speed_is_held_against_the_goal_and_the_gpus_peak(run, speed, figures):
-    done = run(lambda case: timed(case, speed), "speed", "-k=cutlass-bf16/4096")
+    done = run(lambda case: timed(case, speed), "speed", "-k=cutlass-bf16/4096x4096x4096")
     assert done.code == 0
     assert done.lines[-1].split() == ["cutlass-bf16", SHAPES[0], *figures.split()]
 
@@ -160,6 +169,92 @@ def test_a_wrong_result_is_never_timed_as_a_win(run):
     row = "triton-int4 1x8192x8192 125.0 µs 2400 GB/s 80% 1.600 2.00 missed"
     assert " ".join(done.lines[-2].split()) == row
     assert done.lines[-1] == "cutlass-int4 at 1x8192x8192: It drops the last tile."
+
+
+def test_speed_gives_the_mean_and_the_worst_of_a_sample(run):
+    slowest = str(sample(7)[5])
+
+    def measure(case):
+        return timed(case, 0.79 if str(case.problem) == slowest else 1.1, control="cublas")
+
+    done = run(measure, "speed", "--seed=7", "-k=cutlass-tf32/", "-k=triton-tma-tf32/")
+    assert "seed 7" in done.lines[2]
+    assert [" ".join(line.split()) for line in done.lines[4:6]] == [
+        f"cutlass-tf32 48 1.092 0.97 0.790 0.80 missed {slowest} cublas",
+        f"triton-tma-tf32 48 1.092 0.95 0.790 0.75 met {slowest} cublas",
+    ]
+    assert [row["met"] for row in done.report["samples"]] == [False, True]
+
+
+def test_a_goal_is_not_met_by_leaving_a_shape_out(run):
+    def measure(case):
+        return skipped(case) if case.problem.shape.m == 3 else timed(case, 3)
+
+    done = run(measure, "speed", "-k=int4", "--shapes=1x8192x8192,3x8192x8192,32x8192x8192")
+    assert " ".join(done.lines[4].split()).startswith("the best BF16×INT4 1 of 2 3.000 2.70")
+    assert not done.report["samples"][0]["met"]
+
+
+@given(st.integers())
+def test_a_sample_spreads_over_m_and_is_the_same_for_a_seed(seed):
+    rows = [problem.shape.m for problem in sample(seed)]
+    assert len(set(sample(seed))) == 48 and sample(seed) == sample(seed)
+    assert rows == sorted(rows) and rows[0] == 1 and 6700 < rows[-1] <= 8192
+    assert 74 < statistics.median(rows) < 110  # the root of 8192, to within a slice
+
+
+def made_up_seconds(tile, m, n, k):
+    """Unlike the rule's own model: the last wave is whole, and memory needs half of the GPU."""
+    tiling, splits = Tiling(tile, m, n, k, GPU.multiprocessors), tile.get("splits", 1)
+    filled, rows, columns = tiling.waves * splits, tile["tile_m"], tile["tile_n"]
+    step = max(rows * columns * 128 / 5.6e12, (rows + columns) * 128 / 7e10)
+    arithmetic = math.ceil(filled) * (math.ceil(k / 64 / splits) * step + 1e-6)
+    memory = 2 * (m * k + n * k + m * n) / 3e12 / min(1, 2 * filled)
+    return 3e-6 + max(arithmetic, memory) + (splits > 1) * (2e-6 + splits * m * n * 2e-12)
+
+
+def best_seconds(shape):
+    tilings = (Tiling(t, *shape, GPU.multiprocessors) for t in registry.candidates(RULED, "any"))
+    return min(made_up_seconds(t.settled(s), *shape) for t in tilings for s in t.splits)
+
+
+def on_a_made_up_gpu(case):
+    shape = case.problem.shape
+    seconds = made_up_seconds(case.tile or tiles.choose(RULED, 90, shape.m, shape.n), *shape)
+    m = Measurement.of(case)
+    m.samples, m.control_samples = [seconds] * 3, [best_seconds(shape)] * 3
+    return m
+
+
+def test_a_rule_that_is_fitted_on_one_seed_picks_well_on_another(run, table, monkeypatch):
+    before = tiles.choose(RULED, 90, 1, 4096, 4096)
+    done = run(on_a_made_up_gpu, "tune", f"-k={RULED}/", "--write")
+    assert done.code == 0 and json.loads(table.read_text())["format"] == 2
+    tiles._rules_in.cache_clear()
+    monkeypatch.setattr(tiles, "find_gpu", lambda: GPU)
+    shapes = [problem.shape for problem in sample(2)]
+    speeds = [best_seconds(s) / made_up_seconds(tiles.choose(RULED, 90, *s), *s) for s in shapes]
+    assert statistics.geometric_mean(speeds) > 0.93 > 0.6 > done.report["rules"][0]["current_speed"]
+    assert 1 < len(tiles.every(RULED, 90)) <= 4
+    assert tiles.choose(RULED, 80, 1, 4096, 4096) == before  # another GPU keeps its row
+
+
+def test_a_rule_leaves_out_a_tile_that_is_wrong_when_split(run):
+    def measure(case):
+        split = case.tile and case.tile.get("splits", 1) > 1 and case.tile["tile_n"] == 16
+        return wrong(case) if split else on_a_made_up_gpu(case)
+
+    done = run(measure, "tune", f"-k={RULED}/")
+    (failed,) = [row for row in done.rows if row["reason"]]
+    assert (failed["speed"], failed["tile"]["tile_n"]) == (0, 16)
+    assert failed["tile"] not in [entry["tile"] for entry in done.report["rules"][0]["rule"]]
+
+
+def test_a_rule_from_a_few_shapes_is_not_written(run, table):
+    before = table.read_text()
+    with pytest.raises(UsageError, match="needs at least 24 shapes"):
+        run(on_a_made_up_gpu, "tune", f"-k={RULED}/", "--shapes=4096x4096x4096", "--write")
+    assert table.read_text() == before
 
 
 def test_speed_is_inconclusive_if_every_kernel_is_skipped(run):

@@ -80,7 +80,7 @@ def launcher(name: str, build: Callable[[Target, Tile], Build]) -> Callable[...,
         import torch
 
         (m, k), n = a.shape, out.shape[1]
-        tile = tiles.choose(name, current_target().arch, m, n)
+        tile = tiles.choose(name, current_target().arch, m, n, k)
         library = load(tuple(tile.items()))
         call = _Call(
             *(tensor.data_ptr() for tensor in (a, b, out, *extras)),

@@ -1,6 +1,6 @@
 """The tiles that `gemmbench tune` tries for CUTLASS kernels. Each shape of tile costs a build."""
 
-from gemmbench.backends.backend import Candidates, elements_in
+from gemmbench.backends.backend import ANY_SHAPE, Candidates, elements_in
 from gemmbench.model.measurement import Tile
 
 _SWIZZLE_BYTES = 128  # a step along K of this size fills one swizzle of shared memory
@@ -37,42 +37,65 @@ def sm80(dtype: str) -> Candidates:
     return {"large": [_sm80(m, n, k, 64, 64, 3) for m, n in ((128, 128), (128, 256), (256, 128))]}
 
 
+def _for_a_rule(*tiles: Tile) -> Candidates:
+    """The rule settles the order of the tiles for each shape, with this swizzle at most."""
+    return {ANY_SHAPE: [tile | {"swizzle": 8} for tile in tiles]}
+
+
+def _few_tiles(k: int) -> list[Tile]:
+    """Only the cooperative schedule, whose tiles have 128 rows, can split or stream K."""
+    return [
+        _sm90(64, 16, k, (1, 1), pingpong=1) | {"swap": 1},
+        _sm90(64, 64, k, (1, 1), pingpong=1),
+        *(_sm90(128, n, k, (1, 1)) | {"swap": 1, "split_k": 1} for n in (16, 64)),
+        _sm90(128, 128, k, (1, 1)) | {"split_k": 1},
+    ]
+
+
 def sm90(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype)
-    pingpong = _sm90(128, 128, k, (2, 1), pingpong=1)
-    return {
-        "large": _in_each_order(_sm90(128, 256, k, (2, 1)), _sm90(256, 128, k, (1, 2)), pingpong)
-    }
+    return _for_a_rule(
+        *_few_tiles(k),
+        _sm90(64, 128, k, (2, 1), pingpong=1),
+        _sm90(128, 128, k, (2, 1), pingpong=1),
+        _sm90(128, 256, k, (2, 1)),
+        _sm90(128, 256, k, (2, 1)) | {"split_k": 1},
+    )
 
 
 def sm90_fused(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype)
     narrow = _in_both_directions(*(_sm90(64, n, k, (1, 1), pingpong=1) for n in (64, 128)))
-    return {"decode": narrow, "small": narrow, **sm90(dtype)}
+    pingpong = _sm90(128, 128, k, (2, 1), pingpong=1)
+    wide = _in_each_order(_sm90(128, 256, k, (2, 1)), _sm90(256, 128, k, (1, 2)), pingpong)
+    return {"decode": narrow, "small": narrow, "large": wide}
 
 
 def sm90_int4(dtype: str) -> Candidates:
+    """Its weights are always the first operand."""
     k = elements_in(_SWIZZLE_BYTES, dtype)
-    split = [_sm90(128, 16, 128, (1, 1)) | {"split_k": 1, "splits": count} for count in (2, 4)]
-    return {
-        "decode": [_sm90(64, 16, 128, (1, 1), pingpong=1), *split],
-        "large": _in_each_order(_sm90(128, 256, k, (2, 1)), _sm90(256, 128, k, (1, 1))),
-    }
+    tiles = [
+        _sm90(64, 16, 128, (1, 1), pingpong=1),
+        *(_sm90(128, n, 128, (1, 1)) | {"split_k": 1} for n in (16, 64)),
+        _sm90(256, 16, 128, (1, 1)) | {"split_k": 1},
+        _sm90(128, 128, k, (1, 1)),
+        _sm90(128, 256, k, (2, 1)),
+    ]
+    return _for_a_rule(*(tile | {"swap": 1} for tile in tiles))
 
 
 # Promoting FP8 sums takes a second accumulator, which leaves registers for smaller tiles only.
-SM90_PROMOTING: Candidates = {
-    "large": _in_each_order(
-        *(_sm90(128, n, 128, cluster) for n in (128, 192) for cluster in ((2, 1), (1, 2)))
-    )
-}
+SM90_PROMOTING = _for_a_rule(
+    *_few_tiles(128),
+    _sm90(64, 128, 128, (2, 1), pingpong=1),
+    _sm90(128, 128, 128, (1, 2)),
+    _sm90(128, 192, 128, (2, 1)),
+)
 # pack_block_scales lays the scales out for this tile, with no cluster along M.
-_BLOCK_SCALED = [_sm90(128, 128, 128, (1, width)) for width in (1, 2)]
-SM90_BLOCK_SCALED: Candidates = {
-    "decode": _in_both_directions(*_BLOCK_SCALED),
-    "small": _in_both_directions(*_BLOCK_SCALED),
-    "large": _in_each_order(*_BLOCK_SCALED),
-}
+SM90_BLOCK_SCALED = _for_a_rule(
+    *(_sm90(128, 128, 128, (1, width)) for width in (1, 2)),
+    _sm90(128, 128, 128, (1, 1)) | {"split_k": 1},
+)
 _GROUPED = [_sm90(128, n, 64, (1, 2)) for n in (128, 256)]
 SM90_GROUPED: Candidates = {
     "decode": _in_both_directions(*_GROUPED),

@@ -137,6 +137,7 @@ def _sm90_int4(
     zeros: bool = True,
     reordered: bool = False,
     lookup: bool = False,
+    tuned: bool = True,
     **declared: Any,
 ) -> BuiltIn:
     defines: Defines = {
@@ -150,7 +151,7 @@ def _sm90_int4(
         name,
         "sm90_int4.cu",
         defines,
-        candidates.sm90_int4(dtype),
+        candidates.sm90_int4(dtype) if tuned else {},
         sm90_only=True,
         ask_headers=partial(_ask_for_mixed_input, reordered=reordered, lookup=lookup),
         dtype=dtype,
@@ -184,7 +185,8 @@ KERNELS = [
     _sm90_fp8("cutlass-fp8-row", "row"),
     _sm90_fp8("cutlass-fp8-row-fast", "row", fast=True),
     _sm90_int4("cutlass-int4", packing.pack_plain),
-    _sm90_int4("cutlass-int4-f32scales", packing.pack_plain, scale_dtype="float32"),
+    # It keeps the tile with which CUTLASS's mixed-input fault is known to show.
+    _sm90_int4("cutlass-int4-f32scales", packing.pack_plain, scale_dtype="float32", tuned=False),
     _sm90_int4("cutlass-int4-reordered", packing.pack_reordered, reordered=True),
     _sm90_fp8_int4("cutlass-fp8-int4", packing.pack_plain),
     _sm90_fp8_int4("cutlass-fp8-int4-lookup", packing.pack_lookup, lookup=True),

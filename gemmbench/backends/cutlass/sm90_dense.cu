@@ -1,12 +1,20 @@
 // Dense GEMM on Hopper: TMA, warp specialisation and clusters. B is column-major.
 // With SCALING, the epilogue multiplies by FP8 scales: 1 for each tensor, 2 for each row.
+//
+// With SWAP it computes Cᵀ = Bᵀ·Aᵀ, since a tile's M is at least 64 and its N can be 8. The tile's
+// M then runs along the problem's N, and a column-major Cᵀ is the row-major C.
 #include "sm90.cuh"
+
+#ifndef SWAP
+#define SWAP 0
+#endif
 
 namespace fusion = cutlass::epilogue::fusion;
 namespace gemm = cutlass::gemm;
 
 using Element = ELEMENT;
 using Output = OUTPUT;
+using OutputLayout = cute::conditional_t<SWAP, ColumnMajor, RowMajor>;
 
 #if FAST_ACCUMULATION
 using Schedule = cute::conditional_t<PINGPONG, gemm::KernelTmaWarpSpecializedPingpongFP8FastAccum,
@@ -34,7 +42,7 @@ using Fusion = fusion::LinearCombination<Output, float, void, float>;
 
 using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
     Sm90, OpClassTensorOp, Tile, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float,
-    float, void, RowMajor, kAlignment<Output>, Output, RowMajor, kAlignment<Output>,
+    float, void, OutputLayout, kAlignment<Output>, Output, OutputLayout, kAlignment<Output>,
     EpilogueSchedule, Fusion>::CollectiveOp;
 using Mainloop = gemm::collective::CollectiveBuilder<
     Sm90, OpClassTensorOp, Element, RowMajor, kAlignment<Element>, Element, ColumnMajor,
@@ -44,15 +52,16 @@ using Gemm = GemmOf<Mainloop, Epilogue>;
 static Gemm::Arguments arguments_of(const Call& call) {
   Gemm::Arguments arguments{};
   set_schedule(arguments, call);
-  arguments.problem_shape = {call.m, call.n, call.k, 1};
-  arguments.mainloop.ptr_A = static_cast<const Element*>(call.a);
-  arguments.mainloop.ptr_B = static_cast<const Element*>(call.b);
+  arguments.problem_shape = {SWAP ? call.n : call.m, SWAP ? call.m : call.n, call.k, 1};
+  arguments.mainloop.ptr_A = static_cast<const Element*>(SWAP ? call.b : call.a);
+  arguments.mainloop.ptr_B = static_cast<const Element*>(SWAP ? call.a : call.b);
   arguments.epilogue.ptr_D = static_cast<Output*>(call.out);
   cute::get<0>(arguments.mainloop.dA) = call.k;
   cute::get<0>(arguments.mainloop.dB) = call.k;
-  cute::get<0>(arguments.epilogue.dD) = call.n;
+  cute::get<SWAP>(arguments.epilogue.dD) = call.n;
   [[maybe_unused]] auto* scale_a = static_cast<const float*>(call.first_extra);
   [[maybe_unused]] auto* scale_b = static_cast<const float*>(call.second_extra);
+  if (SWAP) std::swap(scale_a, scale_b);
 #if SCALING == 2
   arguments.epilogue.thread = {{scale_a}, {{scale_b}, {}, {}}, {}};
 #elif SCALING == 1

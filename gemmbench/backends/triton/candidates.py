@@ -1,6 +1,6 @@
 """The tiles that `gemmbench tune` tries for Triton kernels."""
 
-from gemmbench.backends.backend import Candidates, elements_in
+from gemmbench.backends.backend import ANY_SHAPE, Candidates, elements_in
 from gemmbench.model.measurement import Tile
 
 _SWIZZLE_BYTES = 128  # a step along K of this size fills one swizzle of shared memory
@@ -34,39 +34,40 @@ def tensor_cores(dtype: str) -> Candidates:
     }
 
 
-def _square(k: int) -> list[Tile]:
+def _split(m: int, n: int, k: int, stages: int, *, swap: int, resident: int = 1) -> Tile:
+    """For split.py. With `swap`, `m` runs along the problem's N."""
+    return _tile(m, n, k, 4, stages) | {"swap": swap, "split_k": 1, "resident": resident}
+
+
+def _few_tiles(k: int) -> list[Tile]:
     return [
-        _tma(128, 128, k, 4, 4),
-        _tma(128, 128, k, 8, 5),
-        _tma(128, 128, k, 4, 3, halves=1, resident=2),
+        _split(64, 16, k, 10, swap=1, resident=2),
+        _split(64, 32, k, 8, swap=1, resident=2),
+        _split(64, 64, k, 6, swap=1, resident=2),
+        _split(128, 64, k, 8, swap=1),
+        _split(128, 128, k, 6, swap=0),
     ]
 
 
 def persistent(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype)
-    wide = [
-        _tma(128, 256, k, 8, 4, halves=1),
-        _tma(128, 256, k, 8, 3),
-        _tma(256, 128, k, 8, 4, halves=1),
+    # A float32 output takes twice the staging memory, which leaves a wide tile three stages.
+    stages = 3 if dtype == "float32" else 4
+    many_tiles = [
+        _tma(64, 128, k, 4, 6),
+        _tma(128, 128, k, 8, 5),
+        _tma(128, 128, k, 4, stages - 1, halves=1, resident=2),
+        _tma(128, 256, k, 8, stages, halves=1),
     ]
-    return {"large": _square(k) + wide}
+    return {ANY_SHAPE: _few_tiles(k) + many_tiles}
 
 
-# A float32 output takes twice the staging memory, which leaves a wide tile three stages.
-PERSISTENT_TF32: Candidates = {
-    "large": [*_square(32), _tma(128, 256, 32, 8, 3, halves=1), _tma(256, 128, 32, 8, 3, halves=1)]
-}
 # Promoting FP8 sums takes a second accumulator, which leaves registers for smaller tiles only.
 PERSISTENT_PROMOTING: Candidates = {
-    "large": [
-        _tma(128, 128, 128, 8, 5),
+    ANY_SHAPE: [
+        *_few_tiles(128)[:-1],
         _tma(128, 128, 128, 8, 4, flatten=0),
-        _tma(128, 128, 128, 8, 6, halves=1),
-        _tma(64, 256, 128, 8, 4),
-        _tma(256, 64, 128, 8, 4),
         _tma(64, 128, 128, 4, 4, resident=2),
-        _tma(64, 128, 128, 4, 3, flatten=0, resident=3),
-        _tma(128, 128, 128, 8, 3, flatten=0, resident=2),
     ]
 }
 _IEEE_BLOCKS = [

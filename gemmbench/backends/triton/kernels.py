@@ -74,9 +74,13 @@ def _portable(
 def _tma(name: str, dtype: str, modes: Modes, tried: Candidates, **declared: Any) -> BuiltIn:
     def run(a: Any, b: Any, *scales: Any, out: Any) -> None:
         _require(90, tma=True)
+        from gemmbench.backends.triton.split import launch_split
         from gemmbench.backends.triton.tma import launch_persistent
 
-        launch_persistent(a, b, scales, out, _tile(name, out), **modes)
+        (m, n), k = out.shape, len(b)
+        tile = tiles.choose(name, current_target().arch, m, n, k)
+        launch = launch_split if "split_k" in tile else launch_persistent
+        launch(a, b, scales, out, tile, **modes)
 
     row = elements_in(16, dtype)  # TMA moves rows of 16 bytes
     declared |= {"dtype": dtype, "align": (1, row, row), "contiguous": True}
@@ -246,7 +250,11 @@ KERNELS = [
         prepare=_pack,
     ),
     _tma(
-        "triton-tma-tf32", "float32", _modes("tf32"), candidates.PERSISTENT_TF32, precision="tf32"
+        "triton-tma-tf32",
+        "float32",
+        _modes("tf32"),
+        candidates.persistent("float32"),
+        precision="tf32",
     ),
     _tma("triton-tma-bf16", "bfloat16", _modes(), candidates.persistent("bfloat16")),
     _tma("triton-tma-fp16", "float16", _modes(), candidates.persistent("float16")),

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from gemmbench.model.measurement import Tile
 
+_HOPPER = 9
+
 
 @triton.jit
 def tile_position(
@@ -56,6 +58,7 @@ def dense_gemm(
     PRECISION: tl.constexpr,
     SCALING: tl.constexpr,
     PROMOTE: tl.constexpr,
+    BY_HAND: tl.constexpr,
     WHOLE_K: tl.constexpr,
     block_m: tl.constexpr,
     block_n: tl.constexpr,
@@ -75,7 +78,9 @@ def dense_gemm(
         else:
             left = tl.load(a, mask=steps[None, :] < k - done, other=0.0)
             right = tl.load(b, mask=steps[:, None] < k - done, other=0.0)
-        if PROMOTE:
+        if BY_HAND:  # without the argument, Triton would fold the addition back into the dot
+            total += tl.dot(left, right, max_num_imprecise_acc=block_k)
+        elif PROMOTE:
             total = tl.dot(left, right, total, max_num_imprecise_acc=block_k)
         else:
             total = tl.dot(left, right, total, input_precision=PRECISION)
@@ -130,8 +135,11 @@ def launch_dense(
     a: Tensor, b: Tensor, scales: tuple[Tensor, ...], out: Tensor, tile: Tile, **modes: Any
 ) -> None:
     k = len(b)
+    # Ada's FP8 sums are as narrow as Hopper's, and Triton promotes them only on Hopper.
+    by_hand = modes["PROMOTE"] and torch.cuda.get_device_properties(a.device).major < _HOPPER
     dense_gemm[_grid(out, tile)](
         *(a, b, out, *(scales or (out, out)), *out.shape, k, *a.stride(), *b.stride()),
+        BY_HAND=by_hand,
         WHOLE_K=k % tile["block_k"] == 0,
         **modes,
         **tile,

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from gemmbench.backends.backend import Reproducer, WriteReproducer
+from gemmbench.model.measurement import Tile
+from gemmbench.stacks.builds import Build
 
 _CODE = """from {module} import {launcher}
 
@@ -23,9 +25,11 @@ def portable(modes: dict[str, object]) -> WriteReproducer:
 
 
 def persistent(modes: dict[str, object]) -> WriteReproducer:
-    return lambda tile, build: _calling(
-        "tma", "launch_persistent", f"a, b, factors, out, {tile!r}, **{modes!r}"
-    )
+    def write(tile: Tile, build: Build | None) -> Reproducer:
+        place = ("split", "launch_split") if "split_k" in tile else ("tma", "launch_persistent")
+        return _calling(*place, f"a, b, factors, out, {tile!r}, **{modes!r}")
+
+    return write
 
 
 def int4() -> WriteReproducer:
