@@ -14,6 +14,7 @@ _CONTENTS = {
     "locks": "what keeps two runs from making the same entry",
     "overlays": "installed releases and requirements",
     "probes": "probes that a kernel passed, for its exact code and stack",
+    "reports": "the reports of nightly's bisections, for its site",
     "repositories": "clones",
     "searches": "what an interrupted bisect had learnt",
     "trees": "exported and built commits",

@@ -48,7 +48,7 @@ def within(timeout: float | None, folder: Path, /, *arguments: str, **variables:
     except subprocess.TimeoutExpired:
         raise GitError(f"git gave no answer in {timeout:g} s") from None
     finally:
-        processes.stop(process)
+        processes.stop_gently(process)  # or it would leave its lock in the user's repository
     if process.returncode:
         raise _error(without_credentials(errors.decode(errors="replace")))
     return os.fsdecode(output).removesuffix("\n")

@@ -15,6 +15,7 @@ from typing import Any
 MARK = "GEMMBENCH_WORKER"  # a variable with a value of its own for each worker
 _PR_SET_PDEATHSIG = 1
 _MOST_DESCRIPTORS = 2**12
+_SECONDS_TO_WIND_DOWN = 10
 _running: set["subprocess.Popen[Any]"] = set()
 _starting, _winding_down = threading.Lock(), threading.Event()
 
@@ -71,6 +72,14 @@ def stop(process: "subprocess.Popen[Any]") -> None:
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     _running.discard(process)
+
+
+def stop_gently(process: "subprocess.Popen[Any]") -> None:
+    """Lets it first tidy up, and stop those of its children that are in other process groups."""
+    process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(_SECONDS_TO_WIND_DOWN)
+    stop(process)
 
 
 def stop_all() -> None:

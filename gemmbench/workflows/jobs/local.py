@@ -8,7 +8,6 @@ from pathlib import Path
 from gemmbench.stacks import nvml
 from gemmbench.support import processes
 from gemmbench.support.errors import Unavailable, UsageError
-from gemmbench.workflows.jobs.children import stop_gently
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -39,7 +38,7 @@ class _LocalJob:
         return self._process.poll() is None
 
     def close(self, *, answered: bool) -> None:
-        (processes.stop if answered else stop_gently)(self._process)
+        (processes.stop if answered else processes.stop_gently)(self._process)
         self._free.append(self._gpu)
 
 

@@ -1,5 +1,9 @@
+import os
+import signal
+
 import pytest
 
+from gemmbench.stacks import git
 from gemmbench.stacks.git import GitError
 from gemmbench.stacks.repository import Repository
 from gemmbench.workflows.nightly.commits import commit_results, worth_measuring
@@ -54,3 +58,28 @@ def test_nothing_is_committed_in_a_bisect_or_when_ignored_or_outside_git(repo, t
     assert commit_results(repo.results, []) == ""
     assert commit_results(tmp_path_factory.mktemp("plain"), []) == ""
     assert repo.git("rev-parse", "HEAD") == head
+
+
+def test_another_users_repository_is_an_error_with_its_remedy(repo, monkeypatch, capsys):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    remedy = f"git config --global --add safe.directory {repo.folder}"
+    with pytest.raises(GitError, match=remedy):
+        commit_results(repo.results, [])
+    assert git.maybe(repo.folder, "rev-parse", "HEAD") == ""
+    assert remedy in capsys.readouterr().err
+
+
+def test_a_commit_that_is_stopped_leaves_no_lock_and_the_next_one_is_whole(repo):
+    hook = repo.folder / ".git/hooks/prepare-commit-msg"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text(f"#!/bin/sh\nsleep 0.1; kill -USR1 {os.getpid()}; sleep 30")
+    hook.chmod(0o755)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        commit_results(repo.results, [])
+    signal.signal(signal.SIGUSR1, before)
+    hook.unlink()
+    assert not list(repo.folder.glob(".git/*.lock"))
+    assert "committed as" in commit_results(repo.results, [])
+    assert repo.git("status", "--short") == ""
