@@ -15,6 +15,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from gemmbench.support.disks import naming
 from gemmbench.support.files import locked
 
 LEDGER, MARKER = ".gemmbench-ledger-1", ".gemmbench-folder-1"
@@ -42,7 +43,8 @@ def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     with locked(cache_dir("locks", folder.name)):
         if not (folder / _COMPLETE).exists():
             shutil.rmtree(folder, ignore_errors=True)
-            fill(folder)
+            with naming(folder):
+                fill(folder)
             (folder / _COMPLETE).touch()
     return folder
 

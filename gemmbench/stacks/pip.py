@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.support import disks
 from gemmbench.support.errors import Unavailable, UsageError
 from gemmbench.support.processes import run_tethered
 from gemmbench.support.secrets import hosts_only
@@ -40,6 +42,9 @@ def pip(*arguments: str, timeout: float = _INSTALL_SECONDS) -> str:
         )
     except subprocess.TimeoutExpired:
         raise Unavailable(f"pip gave no answer in {timeout:g} s") from None
+    if done.returncode and disks.is_full(done.stdout):
+        folders = disks.fullest([cache_dir(), disks.temporary_folder()])
+        raise Unavailable(f"pip has no room left in {folders}")
     if done.returncode:
         raise Unavailable(f"pip says: {_complaint(done.stdout)}")
     return done.stdout

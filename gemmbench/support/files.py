@@ -1,7 +1,6 @@
 """Writing files so that a kill, or a second run, never leaves half of one."""
 
 import contextlib
-import errno
 import fcntl
 import json
 import os
@@ -11,20 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gemmbench.support.disks import naming
 from gemmbench.support.errors import UsageError
-
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-@contextlib.contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Names `path` if the disk fills up: the error of a failed write holds no file's name."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in NO_ROOM and not error.filename:
-            error.filename = str(path)
-        raise
 
 
 @contextlib.contextmanager
@@ -66,6 +53,11 @@ def write_output(path: Path, text: str) -> None:
             path.write_text(text)  # /dev/stdout or a pipe, which must not be replaced
     else:
         write_text(path, text)
+
+
+def append_output(path: Path, text: str) -> None:
+    with naming(path), path.open("a", encoding="utf-8", errors="replace") as file:
+        file.write(text)
 
 
 def read_lines(path: Path) -> list[str]:

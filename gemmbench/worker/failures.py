@@ -8,7 +8,8 @@ import torch
 from gemmbench.model.faults import Fault, KernelRaised, Undecided
 from gemmbench.model.measurement import Outcome
 from gemmbench.stacks.builds import BuildError
-from gemmbench.support import phases
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.support import disks, phases
 from gemmbench.support.errors import Unsupported
 
 _MESSAGE_CHARACTERS = 500
@@ -22,6 +23,10 @@ def outcome_of(error: BaseException, *, probing: bool, device_is_lost: bool) -> 
     log, last = "".join(traceback.format_exception(cause)), phases.current()
     if isinstance(cause, Unsupported):
         return Outcome("skipped", str(cause))
+    if not isinstance(cause, Fault) and disks.is_full(f"{cause} {getattr(cause, 'log', '')}"):
+        folders = [cache_dir(), disks.temporary_folder()]
+        where = getattr(cause, "filename", None) or disks.fullest(folders)
+        return Outcome("skipped", f"there is no room left in {where}", "memory", log)
     if isinstance(cause, BuildError):
         return Outcome("crashed", str(cause), "build", log=cause.log)
     if isinstance(cause, Undecided) and not device_is_lost:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from gemmbench.support import files
+from gemmbench.support import disks
 from gemmbench.support.errors import UsageError, suggest
 from gemmbench.workloads import hub
 from gemmbench.workloads.trace_events import slimmed
@@ -83,7 +83,7 @@ def read_text(path: Path) -> str:
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise UsageError("this gzip file is damaged or cut short.") from None
     except OSError as error:
-        if error.errno in files.NO_ROOM:
+        if error.errno in disks.NO_ROOM:
             raise
         raise UsageError(f"{error.strerror or error}.") from None
 
@@ -94,7 +94,7 @@ def _rereadable(file: IO[bytes]) -> Iterator[IO[bytes]]:
     if file.seekable():
         yield file
         return
-    with files.naming(tempfile.gettempdir()), tempfile.TemporaryFile() as copy:
+    with disks.naming(tempfile.gettempdir()), tempfile.TemporaryFile() as copy:
         while chunk := file.read(_CHUNK_BYTES):
             copy.write(chunk)
             _require_within(copy.tell(), LARGEST_TRACE, "JSON")

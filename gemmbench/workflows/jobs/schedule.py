@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from gemmbench.support.disks import naming
 from gemmbench.support.progress import plain, say
 from gemmbench.workflows.jobs.children import module_command
 from gemmbench.workflows.jobs.job import REPLY, TASK
@@ -86,8 +87,9 @@ def run_tasks(
 def _start(pool: Pool, task: Task, home: Path, number: int) -> _Attempt:
     folder = Path(tempfile.mkdtemp(dir=home, prefix="job-")).resolve()
     try:
-        (folder / TASK).write_bytes(pickle.dumps(task))
-        job = pool.start(module_command("gemmbench.workflows.jobs.job", str(folder)), folder)
+        with naming(folder):
+            (folder / TASK).write_bytes(pickle.dumps(task))
+            job = pool.start(module_command("gemmbench.workflows.jobs.job", str(folder)), folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
