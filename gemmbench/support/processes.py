@@ -7,8 +7,9 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ _MOST_DESCRIPTORS = 2**12
 _SECONDS_TO_WIND_DOWN = 10
 _running: set["subprocess.Popen[Any]"] = set()
 _starting, _winding_down = threading.Lock(), threading.Event()
+# A thread sets this to be given each process that it starts, so that another can pause or stop it.
+on_start: ContextVar[Callable[["subprocess.Popen[Any]"], None]] = ContextVar("on_start")
 
 
 def die_with_parent() -> None:
@@ -64,12 +67,27 @@ def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":
             command, stdin=subprocess.DEVNULL, start_new_session=True, **options
         )
         _running.add(process)
+    if tell := on_start.get(None):
+        tell(process)
     return process
 
 
+def signal_session(process: "subprocess.Popen[Any]", number: int) -> set[int]:
+    """Signals it and its descendants, and returns their groups: ninja gives each job its own."""
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, number)  # first, so that it starts no more
+    groups = {process.pid}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            pid = int(entry.name)
+            if os.getsid(pid) == process.pid and (group := os.getpgid(pid)) not in groups:
+                groups.add(group)
+                os.killpg(group, number)
+    return groups
+
+
 def stop(process: "subprocess.Popen[Any]") -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+    signal_session(process, signal.SIGKILL)
     process.wait()
     _running.discard(process)
 
