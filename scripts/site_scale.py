@@ -92,19 +92,20 @@ def publish(results: Path, site: Path) -> str:
 
 
 def time_to_open(page_file: Path) -> str:
+    """Until the answer, the grid and the first graphs are all drawn."""
     with chromium() as browser:
         page = browser.new_page(viewport=DESKTOP, offline=True)
-        page.goto(page_file.as_uri())
-        loaded = page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
-        began = time.perf_counter()
-        page.locator(".finding summary").first.click()
-        page.locator(".finding .plot").nth(2).locator(".trace").first.wait_for(state="attached")
-        drawn = time.perf_counter() - began
-        painted = page.evaluate(
-            "performance.getEntriesByName('first-contentful-paint')[0].startTime"
-        )
-    opened = f"readable in {painted / 1e3:.1f} s, loaded in {loaded / 1e3:.1f} s"
-    return f"{opened}; the first graphs take {drawn:.1f} s"
+        debugger = page.context.new_cdp_session(page)
+        debugger.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.goto(page_file.as_uri(), wait_until="commit")
+        drawn = "() => document.querySelector('#graphs .point') && performance.now()"
+        opened = page.wait_for_function(drawn).json_value() / 1e3
+        metrics = {
+            m["name"]: m["value"] for m in debugger.send("Performance.getMetrics")["metrics"]
+        }
+    return (
+        f"opens in {opened:.1f} s, with {metrics['TaskDuration']:.1f} s of CPU on its main thread"
+    )
 
 
 def score(history: NoisyHistory, findings: list[dict], unclear: list[dict]) -> Counter[str]:

@@ -6,7 +6,7 @@ import shutil
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium")
-DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 375, "height": 667}
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 667}
 
 
 @contextlib.contextmanager

@@ -11,7 +11,10 @@ from gemmbench.support.errors import UsageError
 from gemmbench.support.files import require_writable, write_json
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from gemmbench.model.history import History
+    from gemmbench.verdicts.alarms import Alarm
     from gemmbench.workflows.config import Config
     from gemmbench.workflows.jobs.points import Pools
     from gemmbench.workflows.request import Request
@@ -137,7 +140,7 @@ def _nightly(arguments: argparse.Namespace, request: "Request") -> int:
             find_pools=lambda: _pools(arguments),
         )
         try:
-            _write_site(config, store.read_all(config.results), arguments.output)
+            _write_site(config, store.read_all(config.results), arguments.output, night.alarms)
             add_reports(Path(reports), arguments.output, night)
         finally:  # a full disk must not hide a regression
             print(f"\n{report.for_terminal(night)}")
@@ -165,9 +168,11 @@ def _publish(arguments: argparse.Namespace, request: "Request") -> int:
     return 0
 
 
-def _write_site(config: "Config", history: "History", output: Path) -> None:
+def _write_site(
+    config: "Config", history: "History", output: Path, tonight: "Sequence[Alarm]" = ()
+) -> None:
     from gemmbench.asv_plugin.explorer import write_explorer
     from gemmbench.workflows.publish import publish
 
-    publish(config, history, output, lambda folder: write_explorer(config, folder))
+    publish(config, history, output, lambda folder: write_explorer(config, folder), tonight)
     print(f"The site is at {output / 'index.html'}")

@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gemmbench.model.measurement import WORST_ERROR, Measurement
@@ -60,6 +60,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def some(names: Sequence[str], most: int = 3) -> str:
+    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else names
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
 class Parts(NamedTuple):
     """A change's sentence, after its kernel's name."""
 
@@ -102,13 +107,18 @@ def speed_parts(change: Change, step: Step) -> tuple[str, str]:
     The verdict rests on the ratio to the control, so that is given too where it says otherwise.
     """
     way = change.confirmed_kind
-    old, new = (_as_printed(statistics.median(m.samples)) for m in step.timed)
+    seconds = [statistics.median(m.samples) for m in step.timed]
+    if step.settled:
+        seconds = [step.settled.old_seconds, step.settled.new_seconds]
+    old, new = map(_as_printed, seconds)
     times = f"{seconds_text(old)} to {seconds_text(new)}"
     own = (new / old if way == "slower" else old / new) if old and new else 1
     before, after = change.values(step)
     assert before and after
     judged = max(before / after, after / before)
-    if all(m.control_samples for m in step.timed) and abs(own - judged) > _ALIKE * (judged - 1):
+    if step.settled:
+        times += " (side by side)"
+    elif all(m.control_samples for m in step.timed) and abs(own - judged) > _ALIKE * (judged - 1):
         controls = (seconds_text(statistics.median(m.control_samples)) for m in step.timed)
         times += f" (its control: {' to '.join(controls)}, so {factor_text(before, after)} {way}"
         times += f" against {step.after.control})"

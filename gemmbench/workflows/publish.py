@@ -1,23 +1,34 @@
 """`gemmbench publish`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gemmbench.model.history import History, Stored
 from gemmbench.model.point import Point
 from gemmbench.report import site
+from gemmbench.report.site.remarks import Remarks
 from gemmbench.stacks.branches import side_branches
 from gemmbench.stacks.catalog import Catalog
+from gemmbench.stacks.releases import Releases
 from gemmbench.store import asv_files, tracked_cases
 from gemmbench.support.progress import say
+from gemmbench.verdicts.alarms import Alarm
+from gemmbench.workflows.accepted.alarms import alarms_on_record
 from gemmbench.workflows.config import Config
 
 
 def publish(
-    config: Config, history: History, output: Path, add_explorer: Callable[[Path], bool]
+    config: Config,
+    history: History,
+    output: Path,
+    add_explorer: Callable[[Path], bool],
+    tonight: Sequence[Alarm] = (),
 ) -> None:
-    """`add_explorer` writes asv's explorer to a folder, and says whether there is one."""
+    """`add_explorer` writes asv's explorer to a folder, and says whether there is one.
+
+    `tonight` are the alarms of the night that is ending, some of which are never stored.
+    """
     damage = [*history.damage, *asv_files.damage_in(config.results)]
     for one in damage:
         say(f"Warning: {one}")
@@ -25,7 +36,10 @@ def publish(
     damage = [one._replace(path=one.path.relative_to(config.results)) for one in damage]
     records, abandoned = _branches_apart(config, history.records)
     tracked = tracked_cases.read(config.results)
-    site.write_site(output, History(records, damage), add_explorer, tracked, abandoned)
+    remarks = Remarks(
+        alarms_on_record(config, tonight), Releases(config.results).yanked, config.results
+    )
+    site.write_site(output, History(records, damage), add_explorer, tracked, abandoned, remarks)
 
 
 def _branches_apart(config: Config, records: list[Stored]) -> tuple[list[Stored], set[str]]:

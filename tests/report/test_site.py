@@ -1,15 +1,20 @@
 import json
 import shlex
+from dataclasses import replace
 
 import pytest
+from bs4 import BeautifulSoup
 
 from gemmbench import store
 from gemmbench.cli.arguments import request_of
 from gemmbench.cli.parser import parse
+from gemmbench.model.code import KernelCode
 from gemmbench.model.history import History, TrackedCases
 from gemmbench.model.point import Point
 from gemmbench.report.site import write_site
+from gemmbench.report.site.remarks import Remarks
 from gemmbench.support.errors import UsageError
+from gemmbench.verdicts.alarms import Alarm
 from tests.histories import WRONG, commit, record
 
 
@@ -31,7 +36,7 @@ def test_only_a_folder_that_it_made_is_replaced(tmp_path):
     assert (tmp_path / "index.html").read_text() == "mine"
     assert "Nothing has been measured yet" in publish(tmp_path / "site")
     (tmp_path / "site/CNAME").write_text("mine")
-    assert "cutlass on gpu" in publish(tmp_path / "site", record(5))
+    assert "1 version of cutlass" in publish(tmp_path / "site", record(5))
     assert (tmp_path / "site/CNAME").read_text() == "mine"
 
 
@@ -116,15 +121,14 @@ def test_a_damaged_file_is_named_and_left_alone_and_the_rest_is_published(
     assert path.read_text() == text
 
 
-def test_a_fault_in_a_kernel_that_was_renamed_is_closed_and_holds_no_pin_back(tmp_path):
+def test_a_fault_in_a_kernel_that_was_renamed_is_closed(tmp_path):
     history = [record(5), record(6, **WRONG), record(7, kernel="renamed")]
-    page = publish(tmp_path, *history)
-    assert findings(tmp_path)[0]["open"] and "<strong>cutlass-3.5.0</strong> is the newest" in page
+    publish(tmp_path, *history)
+    assert findings(tmp_path)[0]["open"]
     page = publish(tmp_path, *history, tracked_cases=TrackedCases({"renamed"}, {"128x128x128"}))
     (finding,) = findings(tmp_path)
     assert (finding["open"], finding["fixed_in"]) == (False, None)
     assert "No longer tracked." in page and "Not fixed" not in page
-    assert "<strong>cutlass-3.7.0</strong> is the newest" in page
 
 
 @pytest.mark.parametrize(("last", "fixed_in"), [(6, "cutlass-3.7.0"), (7, None)])
@@ -161,3 +165,69 @@ def test_a_config_that_is_not_json_is_a_wrong_call(cli, text):
     cli.write("asv.conf.json", text)
     done = cli("publish")
     assert done.returncode == 2 and "asv.conf.json cannot be used" in done.stderr
+
+
+def groups(page):
+    """Each group's summary, with its kernels."""
+    return [
+        (
+            " ".join(group.summary.text.split()),
+            [s.text for s in group.select(".members .sentence > strong:first-child")],
+        )
+        for group in BeautifulSoup(page, "html.parser").select(".group")
+    ]
+
+
+def test_findings_that_share_a_point_and_a_cause_are_one_group(tmp_path):
+    tail = [
+        WRONG | {"reason": f"It drops the last {n} of K at {at}."}
+        for n, at in ((3, "8x8x3"), (17, "8x8x17-outliers"))
+    ]
+    lean, spilled = ([{"registers": 255, "spill_bytes": count}] for count in (0, 64))
+    later = {
+        "a": tail[0],
+        "b": tail[1],
+        "other-fault": WRONG | {"reason": "It ignores its scales."},
+        "c": {"seconds": 3e-3, "launches": spilled},
+        "d": {"seconds": 2e-3, "launches": spilled},
+        "no-spill": {"seconds": 2e-3, "launches": lean},
+    }
+    history = [record(5, kernel=name, launches=lean, noise=0) for name in [*later, "other-point"]]
+    history += [record(6, kernel=name, noise=0, **fields) for name, fields in later.items()]
+    (wrong, first), (slower, second) = groups(
+        publish(tmp_path, *history, record(7, kernel="other-point", **tail[0]))
+    )
+    assert (first, second) == (["a", "b"], ["c", "d"])
+    assert "2 kernels are wrong from cutlass-3.6.0. Not fixed." in wrong
+    assert "are up to 3× slower in cutlass-3.6.0" in slower and "spills more" in slower
+    assert len(findings(tmp_path)) == 7
+
+
+def test_every_alarm_has_its_id_on_the_page_and_an_accepted_finding_says_why(tmp_path):
+    history = [record(5), record(6, **WRONG)]
+    publish(tmp_path, *history)
+    of_finding = findings(tmp_path)[0]["id"]
+    alarm = Alarm(of_finding, "gpu", "cutlass", "gemm", "broke", "point", "", "", "", {}, "")
+    alarms = [
+        replace(alarm, state="accepted", note="<i>Not</i> shipped"),
+        replace(alarm, id="0123456789ab", cause="pin", sentence="It crept.", state="confirmed"),
+    ]
+    page = BeautifulSoup(publish(tmp_path, *history, remarks=Remarks(alarms)), "html.parser")
+    (accepted,), (crept,) = (page.find_all(id=alarm.id) for alarm in alarms)
+    assert "Accepted: <i>Not</i> shipped" in accepted.summary.text
+    assert "gemmbench accept" not in accepted.text
+    assert "It crept." in crept.text and "gemmbench accept 0123456789ab --why" in crept.text
+
+
+def test_a_finding_says_how_its_machine_code_changed_and_links_the_listings_that_exist(tmp_path):
+    old, new = (
+        KernelCode("gemm", digest=digit * 16, main_loop={"HGMMA": 12, "BAR": barriers})
+        for digit, barriers in (("a", 2), ("b", 6))
+    )
+    (tmp_path / "gpu/listings").mkdir(parents=True)
+    (tmp_path / f"gpu/listings/{new.digest}.sass").write_text("HGMMA")
+    history = [record(5, code=(old,)), record(6, code=(new,), seconds=2e-3)]
+    page = publish(tmp_path / "site", *history, remarks=Remarks(results=tmp_path))
+    (link,) = BeautifulSoup(page, "html.parser").select("a[href^=listings]")
+    assert "2 → 6 barrier" in page and link.text == "cutlass-3.6.0"
+    assert (tmp_path / "site" / link["href"]).read_text() == "HGMMA"

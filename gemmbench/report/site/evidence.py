@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from gemmbench.model.measurement import Measurement
 from gemmbench.report import words
-from gemmbench.verdicts.alarms import has_grown
+from gemmbench.verdicts.alarms import Alarm, has_grown
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.steps import Step
 
@@ -15,6 +15,13 @@ _LAUNCH_FIGURES = {
     "registers": "registers",
     "spill_bytes": "spilled bytes",
     "shared_bytes": "shared bytes",
+}
+_ALARM_STATES = {
+    "confirmed": "Confirmed when measured again.",
+    "unconfirmed": "It could not be confirmed or ruled out.",
+    "accepted": "Accepted:",
+    "refuted": "Not borne out when measured again.",
+    "fixed": "Already fixed.",
 }
 
 
@@ -37,6 +44,12 @@ def problem_rows(change: Change) -> list[Row]:
         before, after = (
             (_speed(m) if m and change.of_speed else _accuracy(m)) + _judged(m) for m in pair
         )
+        if timed := step.settled:
+            before, after = map(words.seconds_text, (timed.old_seconds, timed.new_seconds))
+            after += (
+                f", {timed.ratio:.3f}× the old time ({timed.low:.3f} to {timed.high:.3f}), "
+                f"timed in turns by {words.count(len(timed.runs), 'pair')} of workers"
+            )
         return Row(
             step.after.problem, before, after, step.fixed_in.release if step.fixed_in else ""
         )
@@ -54,6 +67,23 @@ def differences(change: Change) -> list[Row]:
         for name, value in after.items()
         if before.get(name, value) != value
     ]
+
+
+def gains_with(change: Change, kernels_changes: list[Change]) -> str:
+    """What the kernel gained at the same point, without which a trade would read as a loss."""
+    return " and ".join(
+        f"{other.kind} on {words.count(len(other.steps), 'shape')}"
+        for other in kernels_changes
+        if change.kind != "broke"  # nothing makes up for a wrong answer
+        and other.after == change.after
+        and other.kind in ("more accurate", "faster")
+    )
+
+
+def alarm_text(alarm: Alarm) -> str:
+    state = _ALARM_STATES.get(alarm.state, "An earlier night reported it.")
+    culprit = f"It came with {alarm.culprit}." if alarm.culprit else ""
+    return " ".join(filter(None, (state, alarm.note, culprit)))
 
 
 def grown_to(change: Change) -> str:
@@ -85,7 +115,7 @@ def _traits(m: Measurement) -> dict[str, str]:
 def _speed(m: Measurement) -> str:
     time, ratio = m.time, m.ratio
     assert time is not None
-    control = "the control" if m.control_is_peer else "a control that only cancels drift"
+    control = m.control + ("" if m.control_is_peer else ", which only cancels drift")
     return words.seconds_text(time.value) + (f", {ratio.value:.2f}× {control}" if ratio else "")
 
 

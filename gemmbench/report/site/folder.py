@@ -7,8 +7,11 @@ from typing import Any
 
 from gemmbench.model.history import History, TrackedCases
 from gemmbench.report import words
+from gemmbench.report.site.launched import copy_listings
 from gemmbench.report.site.links import bisect_command
 from gemmbench.report.site.page import render
+from gemmbench.report.site.remarks import Remarks
+from gemmbench.stacks import listings
 from gemmbench.support.errors import UsageError
 from gemmbench.support.files import scratch_folder, write_json, write_text
 from gemmbench.verdicts.changes import Change, changes_of, severity
@@ -33,20 +36,26 @@ def write_site(
     add_explorer: Callable[[Path], bool],
     tracked_cases: TrackedCases | None = None,
     abandoned: Container[str] = (),
+    remarks: Remarks | None = None,
 ) -> None:
     """Builds beside the old site, and then replaces only the files that make up a site."""
     require_replaceable(folder)
+    remarks = remarks or Remarks()
     curves = curves_of(history.records, tracked_cases, abandoned)
     changes = sorted((change for curve in curves for change in changes_of(curve)), key=severity)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     with scratch_folder(folder, ".building-") as scratch:
-        explorer = scratch / "explorer"
-        has_explorer = add_explorer(explorer)
-        page = render(curves, changes, list(map(str, history.damage)), has_explorer=has_explorer)
-        shutil.rmtree(folder / "explorer", ignore_errors=True)
-        if has_explorer:
-            explorer.rename(folder / "explorer")
+        has_explorer = add_explorer(scratch / "explorer")
+        damage = list(map(str, history.damage))
+        copied = copy_listings(changes, remarks.results, scratch / listings.FOLDER)
+        page = render(
+            curves, changes, damage, has_explorer=has_explorer, remarks=remarks, listed_code=copied
+        )
+        for name, is_made in {"explorer": has_explorer, listings.FOLDER: copied}.items():
+            shutil.rmtree(folder / name, ignore_errors=True)
+            if is_made:
+                (scratch / name).rename(folder / name)
     write_text(folder / "index.html", page)
     findings = [_row(change) for change in changes if change.is_regression]
     unclear = [_row(change) for change in changes if change.is_unclear]

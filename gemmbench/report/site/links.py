@@ -4,9 +4,11 @@ import re
 import shlex
 from typing import NamedTuple
 
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.history import Curve
 
 
 class Link(NamedTuple):
@@ -40,11 +42,14 @@ def bisect_command(change: Change) -> str | None:
     only = f"{m.kernel}/"  # or it would match every kernel whose name starts the same
     command += [f"-k{only}"] if only.startswith("-") else ["-k", only]
     command += [*m.workload, "--shapes", m.problem]
-    on_gpu = "gpu" in m.stack or "driver" in change.curve.stack or m.timer in ("graph", "events")
-    line = lines.find(change.curve.line)
-    if not on_gpu and not (line and line.device == "cpu"):
-        command += ["--device", "cpu"]
-    return shlex.join(command)
+    return shlex.join([*command, *device_options(change.curve, m)])
+
+
+def device_options(curve: Curve, m: Measurement) -> list[str]:
+    """What a command needs to run where this measurement did."""
+    on_gpu = "gpu" in m.stack or "driver" in curve.stack or m.timer in ("graph", "events")
+    line = lines.find(curve.line)
+    return [] if on_gpu or (line and line.device == "cpu") else ["--device", "cpu"]
 
 
 def _ran(change: Change, point: Point) -> bool:
@@ -52,7 +57,7 @@ def _ran(change: Change, point: Point) -> bool:
 
 
 def _commits_between(label: str, old: Point | None, new: Point) -> Link | None:
-    if old is None or new.line not in lines.names():
+    if old is None or not lines.get(new.line).repository:
         return None
     tags = f"v{old.release}...v{new.release}"
     return Link(label, f"the commits of {tags}", f"{lines.get(new.line).upstream}/compare/{tags}")

@@ -1,46 +1,60 @@
 """Putting the page together as one file, which asks the network for nothing."""
 
-import importlib.resources
 from collections import Counter
+from collections.abc import Container
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import jinja2
 
-from gemmbench.model.history import curve_id
 from gemmbench.report import words
-from gemmbench.report.site import evidence, links, plots
-from gemmbench.report.site.grid import SIGNS, Grid, grid_of
+from gemmbench.report.site import evidence, launched, line_data, links
+from gemmbench.report.site.groups import groups_of
+from gemmbench.report.site.kernels import notes_of
+from gemmbench.report.site.marks import SIGNS
+from gemmbench.report.site.remarks import Remarks
+from gemmbench.report.site.tradeoff import tradeoffs
 from gemmbench.stacks import lines
-from gemmbench.verdicts.bit_changes import BitChange, bit_changes_of
+from gemmbench.verdicts.alarms import STATES
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.history import Curve
 
 _HERE = Path(__file__).parent
 _GAINS = ("more accurate", "faster", "turned right")
-
-
-class _Section(NamedTuple):
-    id: str
-    curve: Curve
-    grid: Grid
-    measured_at: str
-    worst: Change | None  # whose graphs are drawn first
-    bit_changes: list[BitChange]
-
-    @property
-    def has_drift_control(self) -> bool:
-        return any("†" in cell.figures for row in self.grid.rows.values() for cell in row)
+# They share one scope, and each uses only those before it.
+_SCRIPTS = ("text", "history", "pin", "place", "graphs", "choosers", "sides", "grid", "page")
 
 
 def render(
-    curves: list[Curve], changes: list[Change], damage: list[str], *, has_explorer: bool
+    curves: list[Curve],
+    changes: list[Change],
+    damage: list[str],
+    *,
+    has_explorer: bool,
+    remarks: Remarks,
+    listed_code: Container[str],
 ) -> str:
-    """`changes` come worst first."""
-    sections = _sections([curve for curve in curves if curve.kernels_run], changes)
-    machines = list(dict.fromkeys(section.curve.machine for section in sections))
-    findings = [change for change in changes if change.is_regression]
-    stacks = Counter((section.curve.machine, section.curve.line) for section in sections)
+    """`changes` come worst first. `listed_code` has the names of the listings beside the page."""
+    curves = _in_order([curve for curve in curves if curve.kernels_run])
+    notes = notes_of(curves)
+    by_kernel: dict[tuple[int, str], list[Change]] = {}
+    for change in changes:
+        by_kernel.setdefault((id(change.curve), change.kernel), []).append(change)
+    real = [change for change in changes if not notes[change.kernel].is_known_case]
+    known = [change for change in changes if notes[change.kernel].is_known_case]
+    findings = [change for change in real if change.is_regression]
+    listed = {change.id for change in changes if change.is_regression or change.is_unclear}
+    alarms = {alarm.id: alarm for alarm in remarks.alarms}
+    accepted = {alarm.id: alarm.note for alarm in alarms.values() if alarm.state == "accepted"}
+    stacks = Counter((curve.machine, curve.line) for curve in curves)
+    data = {
+        "signs": SIGNS,
+        "lines": [
+            line_data.line_data(c, [x for x in changes if x.curve is c], notes, remarks.yanked)
+            for c in curves
+        ],
+        "tradeoffs": tradeoffs(curves, changes, notes),
+        "accepted": list(accepted),
+    }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
@@ -52,22 +66,36 @@ def render(
         "words": words,
         "links": links,
         "evidence": evidence,
-        "plots": plots,
+        "launched": lambda change: launched.code_of(change, listed_code),
+        "groups_of": groups_of,
+        "stack_id": line_data.stack_id,
         "signs": SIGNS,
-        "section_id": _section_id,
-        "source": _source,
+        "notes": notes,
+        "alarms": alarms,
+        "accepted_for": accepted,
+        "beside": lambda change: by_kernel[id(change.curve), change.kernel],
         "has_other_stacks": lambda curve: stacks[curve.machine, curve.line] > 1,
     }
+    worst_first = {state: rank for rank, state in enumerate(STATES)}
     page = templates.get_template("index.html").render(
+        curves=curves,
+        points={point for curve in curves for point in curve.points},
         findings=findings,
         tally=_tally(findings),
-        unclear=[change for change in changes if change.is_unclear],
-        gains=[change for change in changes if change.kind in _GAINS],
-        sections=sections,
-        tradeoffs=_tradeoffs(machines, curves),
+        unclear=[change for change in real if change.is_unclear],
+        gains=[change for change in real if change.kind in _GAINS],
+        known_findings=[change for change in known if change.id in listed],
+        known_gains=[change for change in known if change.kind in _GAINS],
+        other_alarms=sorted(
+            (alarm for alarm in alarms.values() if alarm.id not in listed),
+            key=lambda alarm: worst_first.get(alarm.state, len(STATES)),
+        ),
+        has_tradeoffs=bool(data["tradeoffs"]),
         damage=damage,
         has_explorer=has_explorer,
-        plotly=_plotly() if sections else "",
+        data=line_data.packed(data),
+        style=_source("site.css"),
+        script="\n".join(_source(f"{name}.js") for name in _SCRIPTS),
     )
     return page.encode(errors="replace").decode()  # a log can hold half of a character
 
@@ -78,43 +106,16 @@ def _tally(findings: list[Change]) -> str:
     return f"{still_open} open, {fixed} fixed" + f", {dropped} no longer tracked" * bool(dropped)
 
 
-def _sections(curves: list[Curve], changes: list[Change]) -> list[_Section]:
+def _in_order(curves: list[Curve]) -> list[Curve]:
     """GPUs first, lines in their usual order, and a line's newest stack before its older ones."""
+    places = {name: place for place, name in enumerate(lines.names())}
 
-    def order(section: _Section) -> tuple[bool, bool, str, int, str]:
-        curve = section.curve
-        place = list(lines.names()).index(curve.line) if curve.line in lines.names() else -1
+    def order(curve: Curve) -> tuple[bool, bool, str, int, str]:
+        place = places.get(curve.line, -1)
         return curve.abandoned, "driver" not in curve.stack, curve.machine, place, curve.line
 
-    sections = []
-    for curve in curves:
-        own = [change for change in changes if change.curve is curve]
-        grid, worst = grid_of(curve, own), next(iter(own), None)
-        last, bits = plots.measured_last(curve), bit_changes_of(curve)
-        sections.append(_Section(_section_id(curve), curve, grid, last, worst, bits))
-    sections.sort(key=lambda section: section.measured_at, reverse=True)
-    return sorted(sections, key=order)
-
-
-def _tradeoffs(machines: list[str], curves: list[Curve]) -> dict[str, list[dict[str, Any]]]:
-    """A machine that ran one precision has nothing to trade, so it is drawn only if all did."""
-    current = [curve for curve in curves if not curve.abandoned]
-    plotted = {m: plots.tradeoff([c for c in current if c.machine == m]) for m in machines}
-    plotted = {machine: rows for machine, rows in plotted.items() if rows}
-    claims = {m: {kernel["claim"] for kernel in rows[0]["kernels"]} for m, rows in plotted.items()}
-    return {
-        machine: rows for machine, rows in plotted.items() if len(claims[machine]) > 1
-    } or plotted
-
-
-def _section_id(curve: Curve) -> str:
-    return "line-" + curve_id({**curve.stack, " machine": curve.machine, " line": curve.line})
+    return sorted(sorted(curves, key=line_data.measured_last, reverse=True), key=order)
 
 
 def _source(name: str) -> str:
     return (_HERE / name).read_text(encoding="utf-8")
-
-
-def _plotly() -> str:
-    bundle = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
-    return bundle.read_text(encoding="utf-8").replace("</script", r"<\/script")

@@ -1,0 +1,47 @@
+"""How a finding's machine code changed, and the listings that the site keeps of it."""
+
+from collections.abc import Container, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmbench.model.code import KernelCode
+from gemmbench.model.point import Point
+from gemmbench.report.site.links import Link
+from gemmbench.stacks import listings
+from gemmbench.verdicts.changes import Change
+from gemmbench.verdicts.code_changes import code_changes, main_kernel
+
+
+class Code(NamedTuple):
+    clauses: list[str]
+    listings: list[Link]
+
+
+def copy_listings(changes: Iterable[Change], results: Path | None, target: Path) -> set[str]:
+    """Returns the names of the copies."""
+    return {
+        path.name
+        for change in changes
+        if results and change.is_regression
+        for path in listings.copy(
+            (code for _, code in _sides(change)),
+            target,
+            source=results / change.curve.machine / listings.FOLDER,
+        )
+    }
+
+
+def code_of(change: Change, copied: Container[str]) -> Code:
+    before, after = change.largest.before, change.largest.after
+    names = [(point, listings.file_name(code)) for point, code in _sides(change)]
+    return Code(
+        list(code_changes(before.code, after.code)) if before else [],
+        [Link("", str(p), f"{listings.FOLDER}/{name}") for p, name in names if name in copied],
+    )
+
+
+def _sides(change: Change) -> Iterator[tuple[Point, KernelCode]]:
+    step = change.largest
+    for point, m in ((change.before, step.before), (change.after, step.after)):
+        if point and m and m.code:
+            yield point, main_kernel(m.code)
