@@ -1,6 +1,7 @@
 """The asv benchmarks. Each reads one figure of a measurement that a worker has already made."""
 
 import itertools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -35,7 +36,9 @@ def _kernel_class(
     def method(benchmark: Benchmark) -> Callable[[Any, str], Any]:
         def require_figure(m: Measurement) -> None:
             if benchmark.series.has_failed(m):
-                raise RuntimeError(f"{m.reason}\n{m.log}")
+                # asv has a process for each figure, and would show an error as our own traceback.
+                print(f"{m.reason}\n{m.log}".strip(), flush=True)
+                os._exit(1)
 
         def replay(self: Any, problem: str) -> None:
             """Moves asv's timer on by the next sample of the device's own clock."""

@@ -1,6 +1,8 @@
 """The places where asv has no plugin interface, and is patched. Each says what it mends."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,9 @@ import asv.commands.asv_profiling
 import asv.commands.compare
 import asv.commands.find
 import asv.commands.publish
+import asv.commands.rm
 import asv.commands.run
+import asv.commands.setup
 import asv.config
 import asv.machine
 import asv.repo
@@ -17,6 +21,7 @@ import asv.results
 import asv.util
 from asv.benchmarks import Benchmarks
 from asv.commands import Command
+from asv.console import log
 
 from gemmbench.asv_plugin import session
 from gemmbench.asv_plugin.environment import machine_fields
@@ -26,6 +31,7 @@ from gemmbench.asv_plugin.wrong_times import load_without_wrong_times
 from gemmbench.model.point import Point
 from gemmbench.stacks import lines
 from gemmbench.stacks.stack import choose_device
+from gemmbench.store.asv_benchmarks import SERIES
 from gemmbench.store.asv_files import add_to_listing
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.support.files import replacing
@@ -52,6 +58,11 @@ def install() -> None:
     _wrap(asv.commands.compare.Compare, "run", _compare_on_one_machine, bound=True)
     _wrap(asv.commands.publish.Publish, "run", _publish_stored_lines, bound=True)
     _wrap(asv.results.Results, "load", load_without_wrong_times, bound=True)
+    for getter, absent in {"value": math.nan, "stats": None, "samples": None}.items():
+        _wrap(asv.results.Results, f"get_result_{getter}", functools.partial(_or_skipped, absent))
+    _wrap(asv.commands.setup.Setup, "run_from_conf_args", _set_up, bound=True)
+    _wrap(asv.commands.asv_profiling.Profile, "run", _profile_only_others, bound=True)
+    _wrap(asv.commands.rm.Rm, "run", _say_what_stays, bound=True)
     _wrap(asv.util, "write_json", _write_whole)
     for module in (asv.util, asv.commands.compare):
         _wrap(module, "human_value", _in_few_digits)
@@ -112,6 +123,39 @@ def _publish_stored_lines(original: Callable[..., Any], conf: Any, **options: An
     result = original(conf, **options)
     mend_scripts(Path(conf.html_dir))
     return result
+
+
+def _or_skipped(
+    absent: float | None, original: Callable[..., Any], results: Any, key: str, params: Any
+) -> Any:
+    """asv continuous reads every benchmark, but one with no figure on this device is not run."""
+    if key in results.get_all_result_keys():
+        return original(results, key, params)
+    return [absent for _ in itertools.product(*params)]
+
+
+def _set_up(original: Callable[..., Any], *arguments: Any) -> None:
+    """asv would take the list of environments for an exit code, and fail."""
+    original(*arguments)
+
+
+def _profile_only_others(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
+    """A profile of one of ours would show only the reading of a stored figure."""
+    if any(f".{series.method}" in options["benchmark"].replace("\\", "") for series in SERIES):
+        raise UsageError(
+            "gemmbench's benchmarks read what a worker measured, so asv has nothing to profile. "
+            "Run gemmbench check --once under your profiler, which calls each kernel once."
+        )
+    return original(conf, **options)
+
+
+def _say_what_stays(original: Callable[..., Any], conf: Any, **options: Any) -> None:
+    """asv removes only its own files, which are written from gemmbench's."""
+    original(conf, **options)
+    log.warning(
+        "The site and its findings go by the .jsonl files beside asv's, and those stay. "
+        "To forget a point, delete its file too."
+    )
 
 
 def _write_whole(original: Callable[..., Any], path: str, *arguments: Any, **keywords: Any) -> None:
