@@ -149,9 +149,9 @@ def _profile_only_others(original: Callable[..., Any], conf: Any, **options: Any
     return original(conf, **options)
 
 
-def _say_what_stays(original: Callable[..., Any], conf: Any, **options: Any) -> None:
+def _say_what_stays(original: Callable[..., Any], *arguments: Any) -> None:
     """asv removes only its own files, which are written from gemmbench's."""
-    original(conf, **options)
+    original(*arguments)
     log.warning(
         "The site and its findings go by the .jsonl files beside asv's, and those stay. "
         "To forget a point, delete its file too."

@@ -15,7 +15,7 @@ from gemmbench.model.point import Point
 from gemmbench.report.terminal import skip_notes
 from gemmbench.stacks import lines
 from gemmbench.stacks.stack import installed_point
-from gemmbench.store.asv_benchmarks import Benchmark
+from gemmbench.store.asv_benchmarks import ERROR, Benchmark
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.support.progress import plain
 from gemmbench.workflows.measuring import measure_point, store_point
@@ -63,9 +63,16 @@ def run_point(
     narrowed = _narrowed(benchmarks, ours, measurements, results)
     env.measurements = measurements
     try:
-        return asv_run(narrowed, env, results=results, **options)
+        asv_run(narrowed, env, results=results, **options)
     finally:
         env.measurements = []
+    # A wrong result has no time, which is no failure of the run: asv continuous would stop at one.
+    wrong = {m.kernel for m in measurements if m.status == "fail"}
+    wrong -= {m.kernel for m in measurements if m.status == "crashed"}
+    for name, benchmark in ours.items():
+        if benchmark.spec.name in wrong and benchmark.series is not ERROR and name in narrowed:
+            results.errcode[name] = 0
+    return results
 
 
 def _selected(benchmarks: Any, ours: dict[str, Benchmark]) -> set[tuple[str, str]]:

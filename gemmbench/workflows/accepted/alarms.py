@@ -13,7 +13,7 @@ from gemmbench.verdicts.acceptance import Acceptance, Between, fault_of
 from gemmbench.verdicts.alarms import Alarm
 from gemmbench.verdicts.changes import Change, changes_of, short_id
 from gemmbench.verdicts.history import curves_of
-from gemmbench.verdicts.speed_steps import comparable_times
+from gemmbench.verdicts.stored_times import comparable_times
 from gemmbench.workflows.accepted.entries import cases_of, reasons_of
 from gemmbench.workflows.config import Config
 

@@ -20,6 +20,7 @@ from gemmbench.workflows.nightly.recheck import OUT_OF_TIME, Rechecker
 from gemmbench.workflows.nightly.settings import Settings
 from gemmbench.workflows.nightly.watch import Watch
 from gemmbench.workflows.project import Project
+from gemmbench.workflows.settling import settle
 
 _BACKLOG_SHARE = 0.6  # of the budget, so that there is time left to confirm and bisect
 
@@ -84,7 +85,10 @@ class Rounds:
             if place != self.project.place(place.point):
                 self.night.not_measured[place.point] = "its job ran on another machine or stack"
         if places:
-            self._records = store.read_all(self.project.results).records
+            followed = [line.place._replace(point=p) for line in lines for p in line.points]
+            cases = [case for line in lines for case in line.cases]
+            deadline = self.began + share * self.seconds
+            self._records = settle(self.project, followed, cases, self.jobs, deadline).records
         return bool(places)
 
     def _watched(self, rechecker: Rechecker) -> Watch:
