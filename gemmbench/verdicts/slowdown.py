@@ -28,6 +28,11 @@ class Evidence(NamedTuple):
     chosen: float | None = None  # a threshold that the caller sets, whatever the rest says
 
     @property
+    def is_within_bias(self) -> bool:
+        """Whether the caller asks for so little that one pair of workers could hide it."""
+        return self.on_gpu and self.threshold < _PAIRED_GPU
+
+    @property
     def threshold(self) -> float:
         """The least slowdown that counts, as a share of the old time."""
         if self.chosen is not None:

@@ -1,7 +1,8 @@
 """Whether one stack is slower than another, from runs in which the two took turns.
 
 An interval within one run cannot show the bias that a process carries, such as where its memory
-lies. So a difference counts only once fresh pairs of processes agree on it.
+lies. So a difference counts only once fresh pairs of processes agree on it. The side that
+allocates first swaps from run to run, so a bias that follows that order can be taken out.
 """
 
 import math
@@ -13,9 +14,9 @@ from gemmbench.model.statistics import MISS_RATE, Estimate, ratio_estimate, stud
 from gemmbench.verdicts.slowdown import Evidence, inverse, is_slower
 
 Direction = Literal["same", "better", "worse", "unclear", "skipped"]
-MOST_RUNS = 6
+USUAL_RUNS, MOST_RUNS = 6, 12  # only a likely slowdown goes past the first, two runs at a time
 _RUNS_FOR_A_GAIN = 3  # a missed gain harms nobody, so it is chased less far
-_RUNS_FOR_A_T_TEST = 3
+_T_TESTS_AT = (3, 4, 5, 6, 8, 10, 12)  # runs. These tries share the miss rate
 _FEWEST_ROUNDS, _ROUNDS_IF_PLAIN = 10, 6
 # In thresholds: a first run is not repeated if its interval and its ratio are within these.
 _PLAINLY_SAME, _LEAN = 0.75, 0.4
@@ -73,7 +74,12 @@ def is_settled(old: Sequence[float], new: Sequence[float], speed_threshold: Spee
 
 def is_open(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> bool:
     """Whether the case needs a run in fresh workers."""
-    return len(runs) < MOST_RUNS and _decided(runs, speed_threshold) is None
+    if len(runs) >= MOST_RUNS or _decided(runs, speed_threshold):
+        return False
+    if len(runs) < USUAL_RUNS or len(runs) % 2:
+        return True
+    typical = statistics.median(run.ratio.value for run in runs)
+    return typical > 1 + speed_threshold.evidence_from(runs).threshold
 
 
 def speed_of(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> Speed:
@@ -103,23 +109,25 @@ def _decided(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> Direction 
     evidence, ratios = speed_threshold.evidence_from(runs), [run.ratio for run in runs]
     limit = math.log1p(evidence.threshold)
     values, lows, highs = _logarithms(ratios)
+    if len(runs) > USUAL_RUNS and len(runs) % 2:
+        return None
     if len(runs) == 1:
         # A bias towards the new side could hide a slowdown, so a slight one is measured again.
         plain = max(-lows[0], highs[0]) < _PLAINLY_SAME * limit and values[0] < _LEAN * limit
-        return "same" if plain else None
+        return "same" if plain and not evidence.is_within_bias else None
     if _agree_on_a_slowdown(ratios, evidence, speed_threshold.miss_rate):
         return "worse"
     # A gain raises no alarm, so it need not allow for the number of cases.
     if _agree_on_a_slowdown([inverse(ratio) for ratio in ratios], evidence, MISS_RATE):
         return "better"
-    not_slower = statistics.mean(highs) < limit
-    if not_slower and (statistics.mean(lows) > -limit or len(runs) >= _RUNS_FOR_A_GAIN):
+    error = _standard_error(values)[0]
+    not_slower = _over_both_orders(highs) + error * evidence.is_within_bias < limit
+    if not_slower and (_over_both_orders(lows) > -limit or len(runs) >= _RUNS_FOR_A_GAIN):
         return "same"
-    if len(runs) < MOST_RUNS:
+    if len(runs) < USUAL_RUNS:
         return None
     # Close to the threshold, and measured well enough to say on which side.
     precise = statistics.median(run.ratio.spread for run in runs) < limit
-    error = statistics.stdev(values) / math.sqrt(len(runs))
     below = statistics.median(values) < limit and statistics.mean(values) + 2 * error < 1.5 * limit
     return "same" if precise and below else None
 
@@ -133,14 +141,29 @@ def _agree_on_a_slowdown(ratios: Sequence[Estimate], evidence: Evidence, miss_ra
     limit = math.log1p(evidence.threshold)
     if min(lows) > _BEYOND_BIAS * limit:
         return True
-    if len(values) < _RUNS_FOR_A_T_TEST:
+    if len(values) not in _T_TESTS_AT:
         return False
-    if len(values) == MOST_RUNS and min(lows) > limit:
+    if len(values) == USUAL_RUNS and min(lows) > limit:
         return True
-    error = statistics.stdev(values) / math.sqrt(len(values))
-    chance = student_tail(statistics.mean(values) / error, len(values) - 1) if error else 0
-    # The test is made anew after each run, so those tries share the miss rate.
-    return chance < miss_rate / (MOST_RUNS - _RUNS_FOR_A_T_TEST + 1)
+    error, freedom = _standard_error(values)
+    chance = student_tail(statistics.mean(values) / error, freedom) if error else 0
+    return chance < miss_rate / len(_T_TESTS_AT)
+
+
+def _over_both_orders(values: Sequence[float]) -> float:
+    """Their mean, with each order of allocating given the same weight."""
+    return (statistics.mean(values[::2]) + statistics.mean(values[1::2])) / 2
+
+
+def _standard_error(values: Sequence[float]) -> tuple[float, int]:
+    """Of their mean, with its degrees of freedom.
+
+    Once both orders have had enough runs, what differs between the orders is no noise: it cancels.
+    """
+    groups = [values[::2], values[1::2]] if len(values) >= USUAL_RUNS else [values]
+    freedom = len(values) - len(groups)
+    squares = sum(statistics.pvariance(group) * len(group) for group in groups)
+    return math.sqrt(squares / freedom / len(values)), freedom
 
 
 def _logarithms(ratios: Sequence[Estimate]) -> list[list[float]]:

@@ -10,6 +10,7 @@ from gemmbench.model.statistics import student_tail
 from gemmbench.verdicts.speed import SpeedThreshold, is_open, is_settled, speed_of
 
 GPU = SpeedThreshold.of("cuda", None, 300)
+FINE = SpeedThreshold.of("cuda", 0.01, 40)
 
 
 def one_run(draw, speed_threshold, ratio, noise, bias):
@@ -27,12 +28,13 @@ def one_run(draw, speed_threshold, ratio, noise, bias):
     return speed_threshold.run(*samples)
 
 
-def verdicts(count, ratio, speed_threshold=GPU, noise=0.004, bias=0.003, **disturbed):
+def verdicts(count, ratio, speed_threshold=GPU, noise=0.004, bias=0.003, order=1, **disturbed):
     draw, found = random.Random(0), []
     for _ in range(count):
         runs = []
         while not runs or is_open(runs, speed_threshold):
-            runs.append(one_run(draw, speed_threshold, ratio, noise, bias)._replace(**disturbed))
+            seen = ratio / order if len(runs) % 2 else ratio * order  # by who allocates first
+            runs.append(one_run(draw, speed_threshold, seen, noise, bias)._replace(**disturbed))
         found.append(speed_of(runs, speed_threshold))
     return found
 
@@ -52,6 +54,23 @@ def test_three_percent_is_caught_and_one_percent_is_not():
     assert tally(100, 1.03)["worse"] >= 98
     assert tally(100, 1.01)["same"] == 100
     assert tally(20, 1 / 1.05)["better"] == 20
+
+
+@pytest.mark.parametrize("bias", [0.003, 0.005])
+def test_a_threshold_of_one_percent_catches_one_and_a_half(bias):
+    assert tally(40, 1.015, FINE, noise=0.001, bias=bias)["worse"] >= 36
+
+
+def test_a_threshold_of_one_percent_raises_no_false_alarm():
+    assert tally(500, 1.0, FINE, noise=0.001, bias=0.005)["worse"] == 0
+
+
+def test_a_bias_that_follows_the_order_of_allocating_is_taken_out():
+    assert tally(20, 1.03, order=1.03) == {"worse": 20}  # from 1.06 to 1.00 and back
+    assert tally(20, 1.0, order=1.03) == {"same": 20}
+    for order in (1.03, 1 / 1.03, 1 / 1.015):
+        assert tally(10, 1.015, FINE, noise=0.001, order=order) == {"worse": 10}
+        assert tally(10, 1.0, FINE, noise=0.001, order=order) == {"same": 10}
 
 
 def test_a_slowdown_that_one_pair_of_workers_mostly_hides_is_measured_again():
