@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 
 Samples = tuple[list[float], list[float]]  # of each side, one for each round
+_ROUNDS_BEFORE_A_FALL, _ROUNDS_AFTER_A_FALL = 4, 3
+_FALL = 1.015  # in time. At one clock, the rounds of a large product agree within about 0.5%
 
 
 def in_turns(
@@ -27,3 +29,15 @@ def in_turns(
         if enough(samples, time.monotonic() - began):
             return samples
         order.reverse()
+
+
+def before_the_clock_fell(samples: Samples) -> Samples:
+    """Leaves out the rounds from which a side's time rose and stayed up, if there are any.
+
+    A GPU lowers its clock some tens of milliseconds into a heavy load. That slows a kernel and its
+    control unequally, so their ratio would depend on how long the sampling happened to last.
+    """
+    for kept in range(_ROUNDS_BEFORE_A_FALL, len(samples[0]) - _ROUNDS_AFTER_A_FALL + 1):
+        if any(side and min(side[kept:]) > _FALL * max(side[:kept]) for side in samples):
+            return samples[0][:kept], samples[1][:kept]
+    return samples

@@ -19,7 +19,7 @@ from gemmbench.support.errors import Unsupported
 from gemmbench.timing import timed_outputs
 from gemmbench.timing.controls import controls_for
 from gemmbench.timing.peaks import fastest_flops_per_second
-from gemmbench.timing.rounds import Samples, in_turns
+from gemmbench.timing.rounds import Samples, before_the_clock_fell, in_turns
 from gemmbench.timing.samplers import GpuSampler, Sampler
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
@@ -157,14 +157,20 @@ def _alternate(samplers: list[Sampler], effort: int) -> Samples:
             pending = [samplers[side].start() for side in sides]
             return [finish() for finish in pending]
 
+    def at_one_clock(samples: Samples) -> Samples:
+        # A greater effort asks for the speed that the GPU sustains.
+        return before_the_clock_fell(samples) if (device, effort) == ("cuda", 1) else samples
+
     def enough(samples: Samples, seconds: float) -> bool:
+        if at_one_clock(samples) != samples:
+            return True
         rounds, spent = len(samples[0]), seconds / (_SECONDS[device] * effort)
         if rounds < _FEWEST_ROUNDS * effort:
             return spent > _SLOW_KERNEL_FACTOR[device]
         estimate = ratio_estimate(*samples) if samples[1] else median_estimate(samples[0])
         return spent > 1 or estimate.spread < _STEADY[device] or rounds >= _MOST_ROUNDS * effort
 
-    return in_turns(range(len(samplers)), take, enough)
+    return at_one_clock(in_turns(range(len(samplers)), take, enough))
 
 
 def _launch_seconds(sampler: Sampler) -> float:
