@@ -4,8 +4,10 @@ import contextlib
 import hashlib
 import os
 import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 from typing import TypeVar
 
 from gemmbench.backends import registry, tiles
@@ -16,6 +18,7 @@ from gemmbench.stacks.machine import cores, find_gpu, host_memory
 from gemmbench.stacks.stack import Stack
 from gemmbench.support import processes
 from gemmbench.support.errors import Unsupported
+from gemmbench.support.files import write_text
 from gemmbench.support.progress import Progress
 from gemmbench.timing.controls import build_plain_cuda
 from gemmbench.worker import protocol
@@ -27,23 +30,36 @@ _GPU_BYTES_PER_WORKER = 6 * 2**30
 
 # So that a build that failed is not tried again for each case and each step of a run.
 _failed_builds: dict[Build, BuildError] = {}
+_build_locks: dict[Build, threading.Lock] = {}
 
 
 def build_of(case: Case, target: Target) -> Build | None:
     """Raises Unsupported if the case cannot be built for this target."""
     kernel = registry.builtin().get(case.spec.name)  # a replay is none of them
     make = kernel.build if kernel else None
-    m, n, _ = case.problem.shape
-    return (
-        make(target, case.tile or tiles.choose(case.spec.name, target.arch, m, n)) if make else None
-    )
+    if make is None:
+        return None
+    return make(target, case.tile or tiles.choose(case.spec.name, target.arch, *case.problem.shape))
 
 
-def builds_for(cases: Iterable[Case], stack: Stack, arch: int) -> list[Build]:
-    """What nvcc has yet to build for these built-in cases."""
+def with_every_tile(cases: Iterable[Case], arch: int) -> list[Case]:
+    """The cases, and one more for each tile that the probes' sizes can reach."""
+    cases = list(cases)
+    untiled = {case.spec.name: case for case in cases if not case.tile}
+    return cases + [
+        case._replace(tile=tile)
+        for name, case in untiled.items()
+        for tile in tiles.every(name, arch)
+    ]
+
+
+def builds_for(
+    cases: Iterable[Case], stack: Stack, arch: int, *, probed: bool = True
+) -> list[Build]:
+    """What nvcc has yet to build for these built-in cases and, if `probed`, for their probes."""
     target = Target(arch, stack.cutlass)
     builds: list[Build] = []
-    for case in cases:
+    for case in with_every_tile(cases, arch) if probed else cases:
         try:
             control = build_plain_cuda(target, {}) if stack.torch_varies else None
             builds += filter(None, [control, build_of(case, target)])
@@ -55,17 +71,30 @@ def builds_for(cases: Iterable[Case], stack: Stack, arch: int) -> list[Build]:
         return []
 
 
-def build_all(builds: Sequence[Build]) -> list[BuildError]:
+def build_jobs() -> int:
+    """How many compilers may run at once."""
     asked = os.environ.get("MAX_JOBS", "")
     room = min(cores(), max(2, host_memory() // _BYTES_PER_BUILD))
-    jobs = max(1, int(asked)) if asked.isdecimal() else room
+    return max(1, int(asked)) if asked.isdecimal() else room
+
+
+def ensure(build: Build, disturbed: Callable[[], bool] = lambda: False) -> None:
+    """Notes a failure, unless the caller has `disturbed` the compiler, by killing or pausing it."""
+    with _build_locks.setdefault(build, threading.Lock()):
+        try:
+            if build not in _failed_builds:
+                build.ensure()
+        except BuildError as error:
+            if not disturbed():
+                _failed_builds[build] = error
+
+
+def build_all(builds: Sequence[Build]) -> list[BuildError]:
+    jobs = build_jobs()
     with Progress("Compiling", len(builds)) as progress, processes.thread_pool(jobs) as pool:
-        futures = {pool.submit(build.ensure): build for build in builds}
+        futures = {pool.submit(ensure, build): build for build in builds}
         for future in as_completed(futures):
-            try:
-                future.result()
-            except BuildError as error:
-                _failed_builds[futures[future]] = error
+            future.result()
             progress.step(futures[future].source.name)
     return [_failed_builds[build] for build in builds if build in _failed_builds]
 
@@ -79,28 +108,26 @@ def build_failure(case: Case, stack: Stack, arch: int) -> Outcome | None:
     return Outcome("crashed", str(error), "build", log=error.log) if error else None
 
 
-def warm(cases: Iterable[Case], stack: Stack, options: Options, versions: object) -> None:
-    """Has kernels that compile when first called do so, in several workers at once."""
+def cold_groups(cases: Iterable[Case], versions: object) -> list[list[Case]]:
+    """The cases of each kernel that compiles when first called, and has yet to on this stack."""
     groups: dict[str, list[Case]] = {}
     for case in cases:
         if (kernel := registry.builtin().get(case.spec.name)) and kernel.compiles_when_called:
             groups.setdefault(f"{case.spec.fingerprint} {case.tile}", []).append(case)
+    return [group for group in groups.values() if not _marker(group, versions).exists()]
 
-    def marker(group: list[Case]) -> str:
-        return hashlib.sha256(repr((group, versions, find_gpu())).encode()).hexdigest()[:20]
 
-    def call(worker: Worker, group: list[Case]) -> None:
-        for case in group:
-            if worker.ask(protocol.Target.of(case), protocol.Warm(case.problem)).wrong:
-                return  # measuring will report it
-        cache_dir("warmed", marker(group)).touch()
+def warm(worker: Worker, group: list[Case], versions: object) -> None:
+    for case in group:
+        if worker.ask(protocol.Target.of(case), protocol.Warm(case.problem)).wrong:
+            return  # measuring will report it
+    write_text(_marker(group, versions), "")
 
-    # A marker only saves time: without the build behind it, the kernel compiles when measured.
-    cache_dir("warmed").mkdir(parents=True, exist_ok=True)
-    cold = [group for group in groups.values() if not cache_dir("warmed", marker(group)).exists()]
-    if worker_count(len(cold), options) > 1:
-        with workers_for(len(cold), stack, options) as workers:
-            in_workers("Compiling", cold, call, workers)
+
+def _marker(group: list[Case], versions: object) -> Path:
+    """It only saves time: without the build behind it, the kernel compiles when measured."""
+    key = hashlib.sha256(repr((group, versions, find_gpu())).encode()).hexdigest()[:20]
+    return cache_dir("warmed", key)
 
 
 def worker_count(jobs: int, options: Options) -> int:
@@ -111,9 +138,17 @@ def worker_count(jobs: int, options: Options) -> int:
 
 @contextlib.contextmanager
 def workers_for(jobs: int, stack: Stack, options: Options) -> Iterator[list[Worker]]:
-    with contextlib.ExitStack() as made:
-        count = worker_count(jobs, options)
-        yield [made.enter_context(Worker(stack, options)) for _ in range(count)]
+    workers = [Worker(stack, options) for _ in range(worker_count(jobs, options))]
+    try:
+        yield workers
+    finally:
+        close_all(workers)
+
+
+def close_all(workers: Sequence[Worker]) -> None:
+    """At once, since each has to wait for the driver to take its memory back."""
+    with ThreadPoolExecutor(max(1, len(workers))) as pool:
+        list(pool.map(Worker.close, workers))
 
 
 def in_workers(

@@ -2,8 +2,9 @@
 
 import contextlib
 import datetime
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,6 +23,7 @@ from gemmbench.model.measurement import (
 )
 from gemmbench.model.replay import ReplaySpec
 from gemmbench.model.spec import Spec
+from gemmbench.stacks.builds import Build
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.stacks.stack import Stack
 from gemmbench.support import processes
@@ -32,6 +34,7 @@ from gemmbench.worker.passed_probes import PassedProbes
 from gemmbench.worker.protocol import Introduction, Request, Target
 
 _Reply = TypeVar("_Reply", bound=Outcome)
+_Job = TypeVar("_Job")
 _M = TypeVar("_M", bound=Measurement)
 Probes = Mapping[str, Outcome]  # by kernel
 
@@ -51,17 +54,24 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in (self._worker, *self._spares):
-            worker.close()
+        self.close()
+
+    def close(self) -> None:
+        precompile.close_all([self._worker, *self._spares])
 
     def launch(self) -> None:
         self._worker.launch()
 
     def start_spares(self, count: int) -> None:
-        """They share the probes, and a restart then need not wait for torch to be imported."""
+        """They share compiling and probes, and a restart need not wait for torch to be imported."""
         for _ in range(count - len(self._spares)):
             self._spares.append(Worker(self.stack, self.options))
             self._spares[-1].launch()
+
+    def wait_for_spares(self) -> None:
+        """So that none is still loading while a case is timed."""
+        for spare in self._spares:
+            spare.introduction  # noqa: B018
 
     def restart(self) -> None:
         self._worker.close()
@@ -95,8 +105,14 @@ class Runner:
         index_limit: int | None = None,
     ) -> list[Measurement]:
         """The whole judge, and then the timer. One measurement for each case, in order."""
-        self.compile(cases)
+        precompile.build_all(self.builds(cases))
+        if self._arch and not index_limit:  # now, so that they start while the first worker does
+            kernels = {_probed_as(case.spec) for case in cases if not self._why_not(case)}
+            self.start_spares(precompile.worker_count(len(kernels), self.options) - 1)
+        self.warm_all(cases)
         probes = self.probe_cases(cases, index_limit, recall=False)
+        precompile.close_all(self._spares)  # the largest cases need their memory
+        self._spares = []
         measured = self.measure(cases, title=title, probes=probes, time_compiles=time_compiles)
         return [self._with_probes(measurement, probes) for measurement in measured]
 
@@ -131,7 +147,8 @@ class Runner:
             if slow := next(filter(self._starts_slowly, cases), None):
                 second.launch()
                 preloading = pool.submit(second.ask, Target(slow.spec.name), protocol.Preload())
-            self.compile(cases)
+            if probes is None:  # or else that was done for them
+                self.compile(cases, probed=False)
             stack = self.loaded
             with Progress(title, len(cases)) as progress:
                 for index in sorted(range(len(cases)), key=place):
@@ -183,15 +200,8 @@ class Runner:
             outcomes[name] = Outcome(**probed.outcome)
 
         names = [name for name in questions if name not in outcomes]
-        # Users' kernels may share files or state, and the largest probe needs the whole device.
-        if self._spares:
-            precompile.in_workers("Probing", names, ask, [self._worker, *self._spares])
-        elif (
-            self._arch and not index_limit and precompile.worker_count(len(names), self.options) > 1
-        ):
-            with precompile.workers_for(len(names), self.stack, self.options) as workers:
-                precompile.in_workers("Probing", names, ask, workers)
-        else:
+        # The largest probe needs the whole device.
+        if index_limit or not self._shared_out("Probing", names, ask):
             with Progress("Probing", len(names)) as progress:
                 for name in names:
                     ask(self._worker, name)
@@ -217,11 +227,37 @@ class Runner:
     def ask(self, case: Case, request: Request[_Reply]) -> _Reply:
         return self._ask(self._worker, case, request)
 
-    def compile(self, cases: Sequence[Case]) -> None:
+    def compile(self, cases: Sequence[Case], *, probed: bool = True) -> None:
+        """With `probed`, also the tiles that only the probes' sizes reach."""
+        precompile.build_all(self.builds(cases, probed=probed))
+        self.warm_all(cases)
+
+    def builds(self, cases: Sequence[Case], *, probed: bool = True) -> list[Build]:
+        """What nvcc has yet to build."""
+        if not self._arch:
+            return []
+        runnable = [case for case in cases if not self._why_not(case)]
+        return precompile.builds_for(runnable, self.stack, self._arch, probed=probed)
+
+    def warm_all(self, cases: Sequence[Case]) -> None:
+        """Has kernels that compile when first called do so, in several workers at once."""
         if self._arch:
-            runnable = [case for case in cases if not self._why_not(case)]
-            precompile.build_all(precompile.builds_for(runnable, self.stack, self._arch))
-            precompile.warm(runnable, self.stack, self.options, self.loaded)
+            versions = self.loaded
+            cold = precompile.cold_groups((c for c in cases if not self._why_not(c)), versions)
+            self._shared_out("Compiling", cold, partial(precompile.warm, versions=versions))
+
+    def _shared_out(
+        self, title: str, jobs: Sequence[_Job], do: Callable[[Worker, _Job], None]
+    ) -> bool:
+        """False, with nothing done, if one worker would do it all, as for users' kernels."""
+        if self._spares:
+            precompile.in_workers(title, jobs, do, [self._worker, *self._spares])
+        elif self._arch and precompile.worker_count(len(jobs), self.options) > 1:
+            with precompile.workers_for(len(jobs), self.stack, self.options) as workers:
+                precompile.in_workers(title, jobs, do, workers)
+        else:
+            return False
+        return True
 
     def _with_probes(self, measurement: _M, probes: Probes) -> _M:
         probed = probes.get(measurement.kernel, Outcome())

@@ -51,17 +51,20 @@ class PairedWorkers:
         self._sides, self._options = (old, new), old.options
         self._on_gpu = self._options.device == "cuda"
 
-    def compile(self, cases: Sequence[Case]) -> None:
+    def compile(self, cases: Sequence[Case], *, probed: bool = False) -> None:
+        """Both sides at once, since one seldom has enough to fill the cores."""
+        builds = [build for side in self._sides for build in side.builds(cases, probed=probed)]
+        precompile.build_all(list(dict.fromkeys(builds)))
         if self._on_gpu and not self._options.kernels_file:
-            room = precompile.worker_count(2 * speed.MOST_RUNS, self._options) // 2
+            room = precompile.worker_count(2 * speed.USUAL_RUNS, self._options) // 2
             for side in self._sides:
                 side.start_spares(min(room, len({case.spec.name for case in cases})) - 1)
-        for side in self._sides:
-            side.compile(cases)
+        with self._together() as both:
+            both(lambda side: side.warm_all(cases))
 
     def judge(self, pairs: Sequence[PairedRun]) -> None:
         """Fills in each pair as it goes, so that an interrupt loses only the one in hand."""
-        self.compile(cases := [pair.case for pair in pairs])
+        self.compile(cases := [pair.case for pair in pairs], probed=True)
         with self._together() as both:
             try:
                 probes = both(lambda side: side.probe_cases(cases))
@@ -74,6 +77,8 @@ class PairedWorkers:
 
     def time(self, pairs: Sequence[PairedRun], limit: SpeedThreshold) -> None:
         """Each case once, and then those that stay open again and again, in fresh workers."""
+        for side in self._sides:
+            side.wait_for_spares()
         crowded = self._other_users()
         try:
             self._time_until_decided(pairs, limit)
@@ -97,10 +102,8 @@ class PairedWorkers:
                     progress.step(pair.case.name)
 
     def time_once(self, case: Case, limit: SpeedThreshold) -> PairedRun:
-        """One run and no probes, for a step of a search."""
+        """One run of a case that is compiled, for a step of a search."""
         pair = PairedRun.of(case)
-        for side in self._sides:
-            side.compile([case])
         self._time(pair, limit)
         return pair
 
