@@ -14,9 +14,9 @@ from gemmbench.verdicts.history import Series
 from gemmbench.verdicts.side_by_side import answers_in, fix_of, settled_steps
 from gemmbench.verdicts.slowdown import CONTROLLED_GPU, quotient
 from gemmbench.verdicts.steps import ChangeKind, Found, Step, neighbour_steps
-from gemmbench.verdicts.stored_times import comparable_times as comparable_times
-from gemmbench.verdicts.stored_times import is_mostly_the_controls as is_mostly_the_controls
 from gemmbench.verdicts.stored_times import (
+    comparable_times,
+    is_mostly_the_controls,
     slowdown,
     slower,
     timed_part,

@@ -2,12 +2,19 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import pytest
 
 from gemmbench import store
+from gemmbench.model.code import KernelCode
+from gemmbench.model.measurement import Measurement
 from gemmbench.report import words
+from gemmbench.stacks import listings
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.support.files import write_text
 from gemmbench.worker import protocol
+from gemmbench.workflows import launched_code
 from gemmbench.workflows.config import load_config
 from gemmbench.workflows.jobs import points as point_jobs
 from gemmbench.workflows.jobs.local import LocalPool
@@ -17,6 +24,8 @@ from tests.fake_workers import fake_workers
 from tests.repositories import Repo
 
 KERNELS = 'import gemmbench\n@gemmbench.kernel(shapes="8x8x8")\ndef mine(a, b):\n    return a @ b\n'
+LAUNCH = {"grid": (1, 1, 1), "block": (32, 1, 1), "resident_warps": 1}
+LAUNCH |= {"registers": 32, "spill_bytes": 0, "shared_bytes": 0}
 
 
 class Line:
@@ -90,6 +99,28 @@ def test_an_edit_of_the_kernels_file_is_not_refuted_by_running_todays_on_both_si
     second, line.bias = line.commit(1, **{"kernels.py": KERNELS + "# slower\n"}), 3
     assert [change.kind for change in line.track(f"{first},{second}")] == ["slower"]
     assert "kernels file itself" in line.answers[0].reason
+
+
+def test_the_code_of_a_change_is_stored_once_with_its_listings(line, monkeypatch):
+    def read(runner, wanted):
+        code = KernelCode("gemm", digest=runner.stack.points[0].commit[:16], **LAUNCH)
+        write_text(cache_dir(listings.FOLDER, listings.file_name(code)), "HGMMA")
+        for _, m in wanted:
+            m.code = (code,)
+
+    def launching(measurement, case):
+        return replace(as_of(measurement, case), launches=[{"name": "gemm"}])
+
+    as_of = Measurement.as_of
+    monkeypatch.setattr(Measurement, "as_of", launching)
+    monkeypatch.setattr(launched_code, "read", read)
+    commits = line.commit(1), line.commit(1.3)
+    (change,) = line.track(",".join(commits))
+    digests = [m.code[0].digest for m in change.largest.timed]
+    assert digests == [commit[:16] for commit in commits] and change.largest.settled
+    assert {path.stem for path in line.results.glob("*/listings/*.sass")} == set(digests)
+    monkeypatch.delattr(launched_code, "read")
+    line.track(",".join(commits))
 
 
 def test_an_answer_of_a_newer_format_is_reported_and_kept(line):
