@@ -20,6 +20,7 @@ OPPOSITE: dict[Kind, Kind] = {
     "faster": "slower",
 }
 _NEARLY_AS_LARGE = 0.8  # of the largest change, in logarithms
+_ERRATIC_FAULTS = ("race", "unsteady", "stale", "unwritten", "out-of-bounds", "timed-output")
 _CRASH = 100.0  # the size given to a crash, above any change in error
 # The ends have already shown that the change counts, so any sure step past halfway does.
 _PAST_HALFWAY = Evidence(paired=True, chosen=0.0)
@@ -43,6 +44,12 @@ class Followed:
     def needs_probes(self) -> bool:
         """Not where they fail at both ends, since then they would hide the change."""
         return not self.worse_first[1].wrong
+
+    @property
+    def shows_without_probes(self) -> bool:
+        """Whether the case itself tells the ends apart, and does so in every worker."""
+        worse = self.worse_first[0]
+        return not (worse.by_probe or worse.status == "crashed" or worse.fault in _ERRATIC_FAULTS)
 
     @property
     def error_limit(self) -> float | None:

@@ -3,6 +3,7 @@
 Points are numbered from 0. "Good" means like the first, and "bad" like the last.
 """
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Literal
 
@@ -39,13 +40,13 @@ def steps_left(marks: Marks) -> int:
     return sum(index not in marks for index in range(good, bad)).bit_length()
 
 
-def likely_points(marks: Marks, depth: int) -> list[int]:
+def likely_points(marks: Marks, count: int) -> list[int]:
     """The next point, and those that its outcomes lead to, nearest in the future first."""
     found: list[int] = []
-    futures = [dict(marks)]
-    for _ in range(depth):
-        chosen = [(future, next_point(future)) for future in futures]
-        found += [index for _, index in chosen if index is not None]
-        outcomes: tuple[Mark, ...] = ("good", "bad")
-        futures = [f | {i: mark} for f, i in chosen if i is not None for mark in outcomes]
-    return list(dict.fromkeys(found))
+    futures = deque([dict(marks)])
+    outcomes: tuple[Mark, ...] = ("good", "bad")
+    while futures and len(found) < count:
+        if (index := next_point(future := futures.popleft())) is not None:
+            found.append(index)
+            futures += (future | {index: mark} for mark in outcomes)
+    return found

@@ -55,6 +55,7 @@ def compare_stacks(
     threshold: float | None = None,
     cases: Sequence[Case] = (),
     on_start: OnStart | None = None,
+    on_cases: Callable[[Sequence[Case], Options], None] = lambda cases, options: None,
     timed_if: Callable[[list[Row]], bool] = lambda rows: True,
 ) -> Comparison:
     options = options_for(context, *(stack for _, stack in sides))
@@ -66,6 +67,7 @@ def compare_stacks(
             on_start(first, second, found)
         specs = list({spec.name: spec for spec in (*old.specs, *new.specs)}.values())
         cases = cases or _affected(context, specs, options, found.changed)
+        on_cases(cases, options)
         named = {(case.spec.name, str(case.problem)): case for case in cases}
         coverage = context.coverage(specs, options.device)
         workers = PairedWorkers(old, new)

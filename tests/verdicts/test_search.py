@@ -46,3 +46,9 @@ def test_a_few_scattered_broken_points_cost_about_one_step_each():
     for index in (15, 31, 32, 47):
         truth[index] = "unknown"
     assert len(searched(truth)) <= 2 + 6 + 4
+
+
+def test_the_likely_points_are_those_of_each_outcome_in_turn():
+    assert likely_points({0: "good", 8: "bad"}, 3) == [4, 6, 2]
+    assert sorted(likely_points({0: "good", 8: "bad"}, 100)) == list(range(1, 8))
+    assert likely_points({0: "good", 1: "bad"}, 3) == []

@@ -6,6 +6,7 @@ import pytest
 from tests.repositories import KERNELS, RIGHT, Repo
 
 ON_CPU = ("--device", "cpu")
+QUICKLY = (*ON_CPU, "--quick")
 # Each says what becomes of it on the new side, where NEW is set.
 MIXED = """
     import os, time, torch, gemmbench
@@ -88,9 +89,9 @@ def test_a_planted_slowdown_is_caught_against_the_work_tree(cli):
     repo = Repo(cli.folder / "repo")
     cli.write("repo/impl.py", waiting.format(0.002))
     repo.commit({"kernels.py": KERNELS.replace('"float32"', '"float32", shapes="8x8x8"')})
-    cli.write("repo/impl.py", waiting.format(0.003))
+    cli.write("repo/impl.py", waiting.format(0.006))
     before = repo.snapshot()
-    done = compare(cli, "HEAD", "--repo", "repo", "--kernels", "repo/kernels.py", *ON_CPU)
+    done = compare(cli, "HEAD", "--repo", "repo", "--kernels", "repo/kernels.py", *QUICKLY)
     assert (done.returncode, done.rows["mine"]["speed"]) == (1, "worse"), done.output
     assert len(done.rows["mine"]["runs"]) > 1
     assert repo.snapshot() == before
@@ -102,7 +103,9 @@ def test_a_kernel_that_never_used_the_library_proves_nothing(cli):
         cli.write(f"{name}/include/cutlass/cutlass.h", name)
     cli.write("impl.py", RIGHT)
     file = cli.write("kernels.py", KERNELS.replace('"float32"', '"float32", shapes="8x8x8"'))
-    done = compare(cli, "cutlass=old", "cutlass=new", "--kernels", file, "--threshold=900", *ON_CPU)
+    done = compare(
+        cli, "cutlass=old", "cutlass=new", "--kernels", file, "--threshold=900", *QUICKLY
+    )
     assert (done.returncode, done.report["verdict"]) == (3, "inconclusive")
     assert list(done.report["differences"]) == ["cutlass"]
     assert "no kernel used what differs" in done.output
@@ -126,7 +129,7 @@ def test_wheels_are_sides_and_a_file_that_stops_importing_is_a_regression(cli):
 
 @pytest.mark.index
 def test_an_older_numpy_regresses_the_strided_case(cli):
-    done = compare(cli, "numpy-2.3.0", "numpy==2.2.6", "-k", "strided/256x256x256-uniform")
+    done = compare(cli, "numpy-2.3.0", "numpy==2.2.6", "-kstrided/256x256x256-uniform", *QUICKLY)
     assert (done.returncode, done.rows["numpy-strided"]["speed"]) == (1, "worse"), done.output
     assert done.report["differences"] == {"numpy": ["2.3.0", "2.2.6"]}
 

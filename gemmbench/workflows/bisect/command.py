@@ -1,17 +1,22 @@
 """`gemmbench bisect`: at which point between two did a case change?"""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from gemmbench.model.measurement import Case
 from gemmbench.model.point import Point
 from gemmbench.report import coverage
 from gemmbench.report.bisect import Bisection, Boundary, NoSearch, why_ends_agree
 from gemmbench.report.comparison import Comparison
 from gemmbench.support.errors import BrokenStack, Unavailable
 from gemmbench.support.progress import say
+from gemmbench.verdicts import search
 from gemmbench.verdicts.compare import Row
 from gemmbench.verdicts.followed import OPPOSITE, Followed, changes_in
+from gemmbench.worker.client import Options
 from gemmbench.workflows.bisect.journal import Journal
+from gemmbench.workflows.bisect.lookahead import LookAhead
 from gemmbench.workflows.bisect.route import Route
 from gemmbench.workflows.bisect.trials import Trials
 from gemmbench.workflows.bisect.walk import Bracket, Walk
@@ -36,8 +41,20 @@ def bisect(
         first, last = last, first
     if first == last:
         return NoSearch(f"Both ends are {first}, so there is no change to find.", steps=0)
+    with LookAhead() as ahead:
+        return _search(context, route, ahead, threshold, on_start)
+
+
+def _search(
+    context: Context,
+    route: Route,
+    ahead: LookAhead,
+    threshold: float | None,
+    on_start: Callable[[Row, int], None] | None,
+) -> Bisection | NoSearch:
+    first, last = route.points[0], route.points[-1]
     try:
-        ends = _compare(context, route, first, last, threshold)
+        ends = _compare_ends(context, route, ahead, threshold)
     except (DoesNotImport, Unavailable, BrokenStack) as reason:
         return NoSearch(f"An end cannot be measured, so choose another. {reason}", steps=2)
     for note in coverage.sentences(ends.coverage):
@@ -63,26 +80,51 @@ def bisect(
     )
     if journal.marks:
         say(f"Resuming, with {len(journal.marks)} points already measured.")
-    walk = Walk(Trials(case, followed, options, ends.old.stack, threshold), journal)
+    trials = Trials(case, followed, options, ends.old.stack, threshold, ahead)
+    # A user's kernel compiles only by running, which must not happen beside a timing.
+    compiled = [] if options.kernels_file and followed.of_speed else [case]
+    ahead.compile_for(compiled, options, probed=trials.probed)
+    walk = Walk(trials, journal, ahead)
     result = _confirmed(context, walk, walk.find(route))
     journal.finish()
     return result
 
 
-def _compare(
-    context: Context, route: Route, old: Point, new: Point, threshold: float | None
+def _compare_ends(
+    context: Context, route: Route, ahead: LookAhead, threshold: float | None
 ) -> Comparison:
     """Timing is left for last, and for when accuracy did not change."""
-    sides = (str(old), route.stack(old)), (str(new), route.stack(new))
-    return compare_stacks(
-        context, sides, threshold=threshold, timed_if=lambda rows: not changes_in(rows)
-    )
+    ends = [route.points[0], route.points[-1]]
+    ahead.want(route, ends)
+    old, new = ahead.stacks(route, *ends)
+    marks: search.Marks = {0: "good", len(route.points) - 1: "bad"}
+
+    def look_ahead(cases: Sequence[Case], options: Options) -> None:
+        if not options.kernels_file:
+            ahead.compile_for(cases, options, probed=False)
+        likely = search.likely_points(marks, ahead.room(route))
+        ahead.want(route, ends, [route.points[index] for index in likely])
+
+    with contextlib.ExitStack() as timing:
+
+        def timed_if(rows: list[Row]) -> bool:
+            if timed := not changes_in(rows):
+                timing.enter_context(ahead.paused())
+            return timed
+
+        sides = (str(ends[0]), old), (str(ends[1]), new)
+        return compare_stacks(
+            context, sides, threshold=threshold, on_cases=look_ahead, timed_if=timed_if
+        )
 
 
 def _confirmed(context: Context, walk: Walk, found: Bracket) -> Bisection:
     trials, route = walk.trials, found.route
     kind = OPPOSITE[trials.followed.kind] if found.backwards else trials.followed.kind
-    old, new = ((str(point), route.stack(point)) for point in (found.before, found.after))
+    pair = [found.before, found.after]
+    walk.ahead.want(route, [])
+    walk.ahead.start_workers([])
+    old, new = zip(map(str, pair), walk.ahead.stacks(route, *pair), strict=True)
     on_device = replace(context, request=replace(context.request, device=trials.options.device))
     for _ in range(_CLOSING_TRIES_IF_FLAKY if walk.flaky else 1):
         closing = compare_stacks(

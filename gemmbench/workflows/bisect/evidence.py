@@ -15,9 +15,9 @@ from gemmbench.backends.replay.reproducer import reproducer_of
 from gemmbench.model.measurement import Case
 from gemmbench.model.product import Workload
 from gemmbench.model.replay import ReplaySpec
-from gemmbench.report import markdown, words
+from gemmbench.report import launched_code, markdown, words
 from gemmbench.report.bisect import Bisection
-from gemmbench.stacks import git
+from gemmbench.stacks import git, listings
 from gemmbench.stacks.builds import COMPILE_LIMIT_SECONDS, Build, Target
 from gemmbench.stacks.differences import Loaded
 from gemmbench.stacks.machine import find_gpu
@@ -60,9 +60,8 @@ def write(folder: Path, result: Bisection, context: Context, options: Options) -
         closing = result.closing
         stacks = {side.name: side.record for side in (closing.old, closing.new)}
         write_json(folder / "stacks.json", {"schema": 1, "stacks": stacks})
-        write_text(
-            folder / "README.md", _account(result, _reproduction(folder, result, context, options))
-        )
+        reproduction = _reproduction(folder, result, context, options)
+        write_text(folder / "README.md", _account(result, reproduction, _code(folder, result)))
     finally:
         write_text(folder / _MARKER, "\n".join({path.name for path in folder.iterdir()} - theirs))
 
@@ -75,7 +74,7 @@ def _clear(folder: Path) -> None:
             path.unlink()
 
 
-def _account(result: Bisection, reproduction: list[str]) -> str:
+def _account(result: Bisection, reproduction: list[str], code: list[str]) -> str:
     row, sides = result.closing.rows[0], (result.closing.old, result.closing.new)
     figures = [
         ["", *(side.name for side in sides)],
@@ -93,9 +92,25 @@ def _account(result: Bisection, reproduction: list[str]) -> str:
         ),
         "## To reproduce it",
         *reproduction,
+        *code,
         *(["## Log", markdown.block(log)] if log else []),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _code(folder: Path, result: Bisection) -> list[str]:
+    """Copies both sides' listings, and says how to compare them."""
+    closing, parts = result.closing, []
+    row, old, new = closing.rows[0], closing.old, closing.new
+    listings.copy(row.old.code + row.new.code, folder)
+    if command := launched_code.diff_command(row.old, row.new, folder):
+        parts += ["This compares the two points' machine code:"]
+        parts += [markdown.block(command.replace(f"{folder}/", ""), "sh")]
+    chosen = [f"-k={row.new.kernel}/", "--shapes", row.new.problem]
+    chosen += ["--kernels", "kernels.py"] if result.options.kernels_file else []
+    if note := launched_code.assembler_note(old.name, new.name, old.record, new.record, chosen):
+        parts += [markdown.escape(note.sentence), markdown.block(note.command, "sh")]
+    return ["## Launched code", *parts] if parts else []
 
 
 def _reproduction(folder: Path, result: Bisection, context: Context, options: Options) -> list[str]:
@@ -108,11 +123,7 @@ def _reproduction(folder: Path, result: Bisection, context: Context, options: Op
         script = reproducer_of(case.spec.product)
         write_workload(folder / _WORKLOAD, Workload((case.spec.product,)))
     elif not options.kernels_file:
-        tile = (
-            tiles.choose(case.spec.name, gpu.arch, case.problem.shape.m, case.problem.shape.n)
-            if gpu
-            else {}
-        )
+        tile = tiles.choose(case.spec.name, gpu.arch, *case.problem.shape) if gpu else {}
         try:
             script = registry.reproducer(case.spec.name, tile, _target(sides[0]))
         except Unsupported as reason:

@@ -1,30 +1,24 @@
-"""Measuring the followed case at one point, and getting the next points ready meanwhile."""
+"""Measuring the followed case at one point."""
 
-import contextlib
 import statistics
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemmbench.model.measurement import Case, Observed, Outcome, with_probes
 from gemmbench.model.statistics import Estimate
 from gemmbench.report import words
-from gemmbench.stacks.builds import BuildError
-from gemmbench.stacks.machine import cores, find_gpu
 from gemmbench.stacks.stack import Stack
-from gemmbench.support import processes
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.verdicts.followed import Followed
 from gemmbench.verdicts.search import Mark
 from gemmbench.verdicts.speed import SpeedThreshold
-from gemmbench.worker import precompile
 from gemmbench.worker.client import Options
 from gemmbench.worker.runner import Runner
+from gemmbench.workflows.bisect.lookahead import LookAhead
 from gemmbench.workflows.paired import PairedWorkers
 
 _TIMING_RUNS = 3
-_MOST_AHEAD = 7  # three steps' worth
 
 
 class Tried(NamedTuple):
@@ -39,6 +33,12 @@ class Trials:
     options: Options
     first_end: Stack
     threshold: float | None
+    ahead: LookAhead
+
+    @property
+    def probed(self) -> bool:
+        followed = self.followed
+        return followed.needs_probes and not (followed.of_speed or followed.shows_without_probes)
 
     def at(self, make: Callable[[], Stack], repeats: int = 1) -> Tried:
         """With repeats, each in a fresh worker, until the fault shows."""
@@ -48,7 +48,7 @@ class Trials:
                 return self._timed(stack)
             worse: Mark = "bad" if self.followed.kind == "broke" else "good"
             for _ in range(repeats):
-                with Runner(stack, self.options) as runner:
+                with self.ahead.runner(stack, self.options) as runner:
                     seen = self._judged(runner, recall=repeats == 1)  # one pass may be luck
                 if (mark := self.followed.mark(seen)) in (worse, "unknown"):
                     break
@@ -56,38 +56,11 @@ class Trials:
         except (Unavailable, BrokenStack, UsageError) as reason:
             return Tried("unknown", str(reason))
 
-    @contextlib.contextmanager
-    def ahead(self) -> Iterator[Callable[[list[Callable[[], Stack]]], None]]:
-        """Yields a function that has idle cores compile the case for some points."""
-        gpu = find_gpu() if self.options.device == "cuda" else None
-        # A user's kernel compiles only by running, which must not happen beside a timing.
-        idle = gpu and cores() > 2 and not (self.options.kernels_file and self.followed.of_speed)
-        pool = ThreadPoolExecutor(max(1, min(cores() - 2, _MOST_AHEAD)))
-
-        def compile_for(make: Callable[[], Stack]) -> None:
-            with contextlib.suppress(Unavailable, BrokenStack, UsageError, BuildError):
-                if self.options.kernels_file:
-                    with Runner(make(), self.options) as runner:
-                        runner.warm(self.case)
-                elif gpu:
-                    for build in precompile.builds_for([self.case], make(), gpu.arch):
-                        build.ensure()
-
-        def start(makers: list[Callable[[], Stack]]) -> None:
-            for make in makers if idle else ():
-                pool.submit(compile_for, make)
-
-        try:
-            yield start
-        finally:
-            with processes.winding_down():
-                pool.shutdown(cancel_futures=True)
-
     def _judged(self, runner: Runner, *, recall: bool = True) -> Observed:
-        runner.compile([self.case])
+        runner.compile([self.case], probed=self.probed)
         runner.introduction  # noqa: B018  (raises if the kernels file does not import)
         seen = runner.judge(self.case, {})
-        if seen.status != "pass" or not self.followed.needs_probes or self.followed.of_speed:
+        if seen.status != "pass" or not self.probed:
             return seen
         probes = runner.probe_cases([self.case], recall=recall)
         return with_probes(seen, probes.get(self.case.spec.name, Outcome()))
@@ -95,10 +68,12 @@ class Trials:
     def _timed(self, stack: Stack) -> Tried:
         limit, ratios = SpeedThreshold.of(self.options.device, self.threshold, 1), []
         for _ in range(_TIMING_RUNS):
-            with Runner(self.first_end, self.options) as old, Runner(stack, self.options) as new:
+            old, new = (self.ahead.runner(side, self.options) for side in (self.first_end, stack))
+            with old, new:
                 if not (seen := self._judged(new)).as_intended:
                     return Tried("unknown", _account(seen))
-                paired = PairedWorkers(old, new).time_once(self.case, limit)
+                with self.ahead.paused():
+                    paired = PairedWorkers(old, new).time_once(self.case, limit)
             if not paired.runs:
                 return Tried("unknown", paired.new.reason or paired.old.reason)
             ratios.append(paired.runs[0].ratio)

@@ -1,6 +1,6 @@
 """A search along a route, and on into a merged branch or a submodule."""
 
-import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gemmbench.model.point import Point
@@ -9,12 +9,12 @@ from gemmbench.support.progress import plain, say
 from gemmbench.verdicts import search
 from gemmbench.verdicts.search import Mark
 from gemmbench.workflows.bisect.journal import Journal
+from gemmbench.workflows.bisect.lookahead import NEXT_POINTS, LookAhead
 from gemmbench.workflows.bisect.route import Route
 from gemmbench.workflows.bisect.trials import Trials
 
 # Fresh workers in which the sound side of the final pair must stay sound.
 _REPEATS, _REPEATS_IF_FLAKY = 3, 10
-_STEPS_AHEAD = 3
 _MOST_RESTARTS = 4
 
 
@@ -35,6 +35,7 @@ class Bracket:
 class Walk:
     trials: Trials
     journal: Journal
+    ahead: LookAhead
     flaky: bool = False
     tried: dict[str, str] = field(default_factory=dict)  # each point's account, by hash
 
@@ -64,15 +65,11 @@ class Walk:
         return Bracket(route, before, after, backwards, points[good + 1 : bad])
 
     def _narrow(self, route: Route, marks: dict[int, Mark]) -> None:
-        started: set[int] = set()
-        with self.trials.ahead() as compile_for:
-            while (index := search.next_point(marks)) is not None:
-                started.add(index)
-                likely = [i for i in search.likely_points(marks, _STEPS_AHEAD) if i not in started]
-                started.update(likely)
-                compile_for([functools.partial(route.stack, route.points[i]) for i in likely])
-                left = f" (about {search.steps_left(marks)} left)"
-                marks[index] = self._try(route, route.points[index], progress=left)
+        while coming := search.likely_points(marks, 1 + self.ahead.room(route)):
+            point, *likely = (route.points[index] for index in coming)
+            left = f" (about {search.steps_left(marks)} left)"
+            marks[coming[0]] = self._try(route, point, likely, progress=left)
+        self.ahead.want(route, [])
 
     def _holds(self, route: Route, marks: dict[int, Mark], ends: dict[int, Mark]) -> bool:
         """Measures the final pair again. If it does not hold, the marks are set to search on."""
@@ -82,6 +79,7 @@ class Walk:
         sound, faulty = (good, bad) if followed.kind == "broke" else (bad, good)
         if not self.flaky:
             # The closing comparison is one more repeat of each.
+            self.ahead.start_workers([route.points[i] for i in (faulty, *[sound] * (_REPEATS - 1))])
             self.flaky = self._again(route, faulty, 1) == marks[sound]
             if not self.flaky and self._again(route, sound, _REPEATS - 1) != marks[faulty]:
                 return True
@@ -99,13 +97,18 @@ class Walk:
 
     def _again(self, route: Route, index: int, repeats: int) -> Mark:
         point = route.points[index]
-        tried = self.trials.at(functools.partial(route.stack, point), repeats)
+        tried = self.trials.at(lambda: self.ahead.stacks(route, point)[0], repeats)
         say(plain(f"Again, {point}: {tried.account}"))
         return tried.mark
 
-    def _try(self, route: Route, point: Point, progress: str = "") -> Mark:
+    def _try(
+        self, route: Route, point: Point, likely: Sequence[Point] = (), progress: str = ""
+    ) -> Mark:
+        self.ahead.want(route, [point], likely)
+        if not self.trials.followed.of_speed:
+            self.ahead.start_workers([point, *likely[:NEXT_POINTS]])
         repeats = _REPEATS_IF_FLAKY if self.flaky else 1
-        mark, account = self.trials.at(functools.partial(route.stack, point), repeats)
+        mark, account = self.trials.at(lambda: self.ahead.stacks(route, point)[0], repeats)
         self.tried[point.hash] = account
         self.journal.note(point.hash, mark)
         stepped = "stepping round it, since " * (mark == "unknown")

@@ -1,13 +1,14 @@
 """The search over real repositories, with a file's text standing in for a measurement."""
 
-import contextlib
 import random
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
 from gemmbench.stacks.catalog import Catalog
 from gemmbench.workflows.bisect.journal import Journal
+from gemmbench.workflows.bisect.lookahead import LookAhead
 from gemmbench.workflows.bisect.route import Route
 from gemmbench.workflows.bisect.trials import Tried
 from gemmbench.workflows.bisect.walk import Walk
@@ -20,9 +21,6 @@ class Reading:
     def __init__(self, file="state", chance=1.0, stop_after=None, seed=0):
         self.file, self.chance, self.stop_after = file, chance, stop_after
         self.draw, self.asked = random.Random(seed), []
-
-    def ahead(self):
-        return contextlib.nullcontext(lambda makers: None)
 
     def at(self, make, repeats=1):
         if len(self.asked) == self.stop_after:
@@ -47,7 +45,22 @@ def find(repo, old, new, trials=None, journal=None):
     catalog = Catalog(repo.folder.parent)
     catalog.choose(str(repo.folder), None)
     route = Route.between(catalog, catalog.point(old), catalog.point(new))
-    return Walk(trials or Reading(), journal or Journal(random.random())).find(route)
+    with LookAhead() as ahead:
+        return Walk(trials or Reading(), journal or Journal(random.random()), ahead).find(route)
+
+
+def test_a_fault_planted_among_200_commits_takes_at_most_12_points(repo):
+    states = ["good"] * 99 + ["unknown"] + ["good"] * 37 + ["bad"] * 63
+    script = "".join(
+        f"commit refs/heads/main\ncommitter test <test@example.invalid> {n} +0000\ndata 0\n"
+        f"M 644 inline state\ndata {len(state)}\n{state}\n"
+        for n, state in enumerate(states)
+    )
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=repo.folder, input=script, text=True)
+    commits = repo.git("rev-list", "--reverse", "main").split()
+    found = find(repo, commits[0], commits[-1], trials := Reading())
+    assert [found.before.commit, found.after.commit] == commits[136:138]
+    assert commits[99] in trials.asked and len({*trials.asked, commits[0], commits[-1]}) <= 12
 
 
 def test_commits_that_do_not_build_can_hide_the_boundary(repo):
