@@ -9,7 +9,7 @@ from typing import Any
 from gemmbench.model.measurement import Measurement
 from gemmbench.store.asv_benchmarks import ERROR, SERIES, class_name
 from gemmbench.store.asv_files import result_path
-from gemmbench.store.measurements import read_file
+from gemmbench.store.measurements import failures
 
 _TIMES = {series.method: series for series in SERIES if series is not ERROR}
 
@@ -44,9 +44,7 @@ def _wrong_results(folder: Path, changed_at: int) -> dict[str, _ByCase]:
     Files are replaced whole, which moves the folder's `changed_at`, and so renews this.
     """
     found: dict[str, _ByCase] = {}
-    for path in folder.glob("*.jsonl"):
-        for place, m in read_file(path).records:
-            if m.wrong:
-                cases = found.setdefault(result_path(folder.parent, place).name, {})
-                cases.setdefault((class_name(m.kernel), repr(m.problem)), []).append(m)
+    for place, m in failures(folder):
+        cases = found.setdefault(result_path(folder.parent, place).name, {})
+        cases.setdefault((class_name(m.kernel), repr(m.problem)), []).append(m)
     return found

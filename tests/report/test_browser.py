@@ -8,13 +8,16 @@ import pytest
 from playwright.sync_api import expect
 
 from gemmbench import store
+from gemmbench.model.history import History
 from gemmbench.model.spec import Spec
+from gemmbench.report.site import write_site
 from gemmbench.stacks.releases import Releases
 from gemmbench.store import asv_files
 from gemmbench.store.asv_benchmarks import benchmarks_of
 from tests.browser import DESKTOP, PHONE
 from tests.conftest import ROOT, Cli
 from tests.histories import record
+from tests.release_history import ReleaseHistory
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -199,6 +202,20 @@ def test_a_phone_shows_the_grids_figures_and_fits_the_page(page, visit):
     expect(link.locator("..")).to_contain_text("needs the internet")
     link.click()
     expect(page.get_by_text("python -m http.server")).to_be_in_viewport()
+
+
+def test_a_long_history_of_releases_stays_short_and_fits_the_screen(page, tmp_path):
+    write_site(tmp_path, History(ReleaseHistory(kernels=12).records(), []), lambda _: False)
+    page.goto((tmp_path / "index.html").as_uri())
+    row = page.locator("#grid-rows tbody tr").first
+    expect(row.locator("td")).to_have_count(35)
+    expect(row.locator("td", has_text="error")).to_have_count(2)
+    assert page.locator("#grid-rows").evaluate("box => box.scrollWidth == box.clientWidth")
+    assert page.locator("#findings > :is(.group, .finding)").count() <= 5
+    page.get_by_label("Show figures in every column").check()
+    expect(row.locator("td", has_text="error")).to_have_count(35)
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
 def test_the_committed_numpy_line_has_its_speed_up_and_no_false_alarm(committed):

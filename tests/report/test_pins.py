@@ -48,6 +48,9 @@ HISTORIES = {
     "unmended": [record(5), record(6, **WRONG), record(7, kernel="a")],
     "yanked": [record(1), record(2)],
     "creep": [record(minor, seconds=1e-3 * 1.03**minor, noise=0) for minor in range(6)],
+    "mended": [
+        record(minor, seconds=ms * 1e-3, noise=0) for minor, ms in enumerate([1, 1.04, 2, 1.08])
+    ],
     "settled": [record(1, noise=0), record(2, control=0.8e-3, noise=0, side_by_side=(SAME,))],
     "two-controls": [
         *(record(1, problem=problem, noise=0, **SLOW) for problem in ("8x8x8", "4x4x4")),
@@ -178,6 +181,7 @@ def test_when_no_release_is_right_the_pin_names_what_is_broken_and_its_row_comes
         ("eventful", 1, 9, "≈ less accurate on 1 of 1 shape"),
         ("creep", 0, 1, ""),
         ("creep", 0, 5, "perhaps slower on 1 of 1 shape"),
+        ("mended", 0, 3, "perhaps slower on 1 of 1 shape"),
         ("settled", 1, 2, ""),
     ],
 )
@@ -193,6 +197,12 @@ def test_a_workloads_calls_decide_its_pin_and_give_its_total(page, show):
     assert page.locator("#comparison .command").inner_text() == (
         "gemmbench compare workload-3.1.0 workload-3.2.0 --workload 'my step.json'"
     )
+
+
+def test_one_release_alone_still_shows_its_figures(page, show):
+    show("workload", old="3.1.0", new="3.1.0")
+    assert "multiplies is 103 ms, over 2 replayed products" in page.locator(".total").inner_text()
+    assert page.locator(".shapes td").all_inner_texts()[:3] == ["2.0e-3", "1 ms", "1.00× cublas"]
 
 
 def test_ratios_to_two_controls_are_not_averaged(page, show):

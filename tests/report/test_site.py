@@ -10,6 +10,7 @@ from gemmbench.cli.arguments import request_of
 from gemmbench.cli.parser import parse
 from gemmbench.model.code import KernelCode
 from gemmbench.model.history import History, TrackedCases
+from gemmbench.model.measurement import SideBySide
 from gemmbench.model.point import Point
 from gemmbench.report.site import write_site
 from gemmbench.report.site.remarks import Remarks
@@ -231,3 +232,27 @@ def test_a_finding_says_how_its_machine_code_changed_and_links_the_listings_that
     (link,) = BeautifulSoup(page, "html.parser").select("a[href^=listings]")
     assert "2 → 6 barrier" in page and link.text == "cutlass-3.6.0"
     assert (tmp_path / "site" / link["href"]).read_text() == "HGMMA"
+
+
+def test_a_triton_finding_says_how_to_hold_its_assembler_still(tmp_path):
+    old, new = (
+        {"point": Point("triton", (3, minor, 0)), "stack": {"triton": minor, "ptxas": ptxas}}
+        for minor, ptxas in ((1, "12.4.99"), (6, "12.8.93"))
+    )
+    page = publish(tmp_path, record(1, **old), record(6, seconds=2e-3, **new))
+    assert "compare triton-3.1.0,ptxas-12.4.99 triton-3.6.0,ptxas-12.4.99 -kgemm/" in page
+
+
+def test_a_step_that_was_timed_side_by_side_gives_those_times(tmp_path):
+    timed = SideBySide(
+        1, "cutlass-3.5.0", "worse", 1.04, 1.03, 1.05, 2e-3, 0.02, (1.04,) * 3, "", ""
+    )
+    page = publish(tmp_path, record(5), record(6, seconds=1.06e-3, side_by_side=(timed,)))
+    assert "is 4% slower" in page and "2 ms to 2.08 ms (side by side)" in page
+    assert "1.040× the old time (1.030 to 1.050), timed in turns by 3 pairs" in page
+
+
+def test_a_package_with_no_known_repository_has_no_link_to_commits(tmp_path):
+    old, new = (Point("scipy", (1, minor, 0)) for minor in (15, 16))
+    page = publish(tmp_path, record(1, point=old), record(2, point=new, **WRONG))
+    assert "gemmbench bisect scipy-1.15.0 scipy-1.16.0" in page and "/compare/" not in page

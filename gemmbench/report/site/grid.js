@@ -4,7 +4,8 @@ const MOST_WIDE = 7; // columns that all have room for figures
 const MOST_UNFOLDED = 40; // points
 const MOST_COLUMNS = 60;
 const MOST_ROWS = 16; // beyond this, kernels in which nothing changed are folded away
-const STATES = Object.keys(SITE.signs); // worst first
+const SIGNS = Object.fromEntries(SITE.signs);
+const STATES = Object.keys(SIGNS); // worst first
 const worstState = (states) => STATES.find((state) => states.includes(state)) ?? "not measured";
 
 // A kernel's cases at one point: their state, the finding to blame, and what they gained.
@@ -20,7 +21,7 @@ function cellOf(cases, at) {
   // A finding is weighed against all that changed since its last good point.
   let since = finding?.before ?? at - 1;
   while (since >= 0 && !cases.some((one) => ranAt(one, since))) since--;
-  const rows = since < 0 ? [] : compareCases(cases, since, at);
+  const rows = since < 0 ? [] : telling(cases, since, at);
   const isGain = ({ outcome }) => outcome === "faster" || outcome === "more accurate";
   const gains = state === "wrong on purpose" ? [] : tally(rows).filter(isGain);
   const losses = ["less accurate", "slower"].map((kind) => [kind, cases.filter((one) => stateOf(one) === kind).length]);
@@ -57,7 +58,7 @@ function cellFigures(cases, at, usual) {
   const shown = ran.filter((one) => !one.byProbe.includes(at));
   const worst = Math.max(...shown.map((one) => errorAt(one, at)));
   const mean = !cases.some((one) => brokenAt(one, at)) && meanRatio(cases, at);
-  const unusual = mean && [mean.control !== usual.control && ` ${mean.control}`, mean.shapes !== usual.shapes && ` on ${count(mean.shapes, "shape")}`];
+  const unusual = mean && [mean.control !== usual?.control && ` ${mean.control}`, mean.shapes !== usual?.shapes && ` on ${count(mean.shapes, "shape")}`];
   return [
     ran.length > 0 && html("small", {}, shown.length ? `error ${errorText(worst)}` : "fails a probe"),
     mean && html("small", {}, `time ${ratioText(mean.ratio)}`, unusual),
@@ -68,7 +69,7 @@ function gridCell({ kernel, cases, cells, usual }, column, { wide, previous }) {
   const at = column.findLast((point) => cells[point].state !== "not measured") ?? column.at(-1);
   const { state, finding, changes } = cells[at];
   const gained = cells[at].gained || (!finding && cells[column[0]].gained);
-  const [sign, colour] = gained ? (finding ? ["⇅", "trade"] : ["▲", "better"]) : [SITE.signs[state], classOf(state)];
+  const [sign, colour] = gained ? (finding ? ["⇅", "trade"] : ["▲", "better"]) : [SIGNS[state], classOf(state)];
   const word = gained && finding ? "a trade" : state;
   // "Slower on 8" needs no "slower" above it.
   const plainLoss = wide && !gained && changes[0]?.[0] === state;
@@ -92,7 +93,8 @@ function gridOf({ line, at: pinned }, chosen, compared, everyFigure) {
   const rows = [...Map.groupBy(chosen, (one) => one.kernel)].map(([kernel, cases]) => {
     const cells = line.points.map((_, at) => cellOf(cases, at));
     const trouble = Math.min(...cells.map(({ state, finding, gained }) => (finding ? STATES.indexOf(state) : STATES.length + !gained)));
-    const usual = least(cells.map((_, at) => meanRatio(cases, at)).filter(Boolean).reverse(), ({ shapes }) => -shapes);
+    const recent = [...cells.keys()].filter((at) => cells[at].state !== "not measured").slice(-MOST_UNFOLDED);
+    const usual = least(recent.map((at) => meanRatio(cases, at)).filter(Boolean).reverse(), ({ shapes }) => -shapes);
     return { kernel, cases, cells, trouble, usual };
   }).sort((one, other) => one.trouble - other.trouble);
   const apart = [pinned, ...compared];

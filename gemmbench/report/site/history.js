@@ -1,12 +1,13 @@
 // The stored history, and what it says of one case at two points. line_data.py is the other end.
 
 async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-const SITE = await unpack(byId("data").textContent);
+const SITE = JSON.parse(byId("data").textContent);
 for (const line of SITE.lines) {
+  line.kernels = await Promise.all(line.kernels.map(unpack));
   for (const kernel of line.kernels) for (const one of kernel.cases) Object.assign(one, { kernel, line });
 }
 
@@ -44,7 +45,7 @@ const OUTCOMES = {
 function compareCase(one, from, to) {
   const row = { case: one };
   const [was, is] = [from, to].map((at) => brokenAt(one, at));
-  if (is) row.status = { outcome: was ? "wrong on both" : "wrong" };
+  if (is) row.status = { outcome: was && from !== to ? "wrong on both" : "wrong" };
   else if (ranAt(one, from) && !ranAt(one, to)) row.status = { outcome: "not measured" };
   else if (was && ranAt(one, to)) row.status = { outcome: "no longer wrong" };
   else if (!ranAt(one, from) && ranAt(one, to)) row.status = { outcome: "newly measured" };
@@ -81,19 +82,32 @@ function speedChange(one, from, to) {
   });
   if (paired) return result(paired.same ? undefined : way);
   if (one.timer[from] !== one.timer[to]) return result();
-  const between = one.steps.filter(([at]) => at > Math.min(from, to) && at <= Math.max(from, to)).map(([, kind]) => kind);
+  const steps = stepsBetween(one, from, to);
+  const has = (kind) => steps.some((step) => step[1] === kind);
+  // Steps are stored in the order of time, and the comparison may run against it.
   const [along, against] = (way === "slower") === from < to ? ["slower", "faster"] : ["faster", "slower"];
   const limit = 1 + one.threshold[way === "slower" ? from : to];
-  const large = towards(change) > limit;
-  if (between.includes(along) && (large || !between.includes(against))) return result(way);
-  return result(large && (towards(own) > limit || between.includes(`perhaps ${along}`)) ? `perhaps ${way}` : undefined);
+  const net = Math.exp(Math.sign(to - from) * sum(steps.map(([, kind, size]) => (kind === "perhaps slower" ? 0 : size))));
+  if (has(along) && (!has(against) || towards(net) > limit)) return result(way);
+  return result(towards(change) > limit && (towards(own) > limit || has(`perhaps ${along}`)) ? `perhaps ${way}` : undefined);
 }
 
-const changesIn = (row) => [row.status, row.accuracy, row.speed].filter(Boolean);
+const stepsBetween = (one, from, to) => one.steps.filter(([at]) => at > Math.min(from, to) && at <= Math.max(from, to));
+
+// The rows that can hold a gain or a loss, which on a long line are few.
+function telling(cases, from, to) {
+  const differs = (one) =>
+    one.state[from] !== one.state[to] || one.finding[from] !== one.finding[to] || one.paired.length ||
+    stepsBetween(one, from, to).length || accuracyChange(one, from, to);
+  return cases.filter(differs).map((one) => compareCase(one, from, to));
+}
+
+const changesIn = (row) => [row.status, row.accuracy, row.speed].filter(Boolean).map((change) => ({ ...change, row }));
 
 // The rows of each outcome that occurs, worst outcome first, and within it the largest factor.
 function tally(rows) {
-  const all = rows.flatMap((row) => changesIn(row).map((change) => ({ ...change, row })));
+  const all = rows.filter((row) => row.status || row.accuracy || row.speed).flatMap(changesIn);
+  if (!all.length) return [];
   return Object.entries(OUTCOMES)
     .map(([outcome, [sign, colour, gain]]) => {
       const found = all.filter((change) => change.outcome === outcome).sort((a, b) => b.factor - a.factor);

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gemmbench.model.code import KernelCode
 from gemmbench.model.point import Point
+from gemmbench.report.launched_code import AssemblerNote, assembler_note
 from gemmbench.report.site.links import Link
 from gemmbench.stacks import listings
 from gemmbench.verdicts.changes import Change
@@ -15,6 +16,7 @@ from gemmbench.verdicts.code_changes import code_changes, main_kernel
 class Code(NamedTuple):
     clauses: list[str]
     listings: list[Link]
+    assemblers: AssemblerNote | None
 
 
 def copy_listings(changes: Iterable[Change], results: Path | None, target: Path) -> set[str]:
@@ -34,9 +36,11 @@ def copy_listings(changes: Iterable[Change], results: Path | None, target: Path)
 def code_of(change: Change, copied: Container[str]) -> Code:
     before, after = change.largest.before, change.largest.after
     names = [(point, listings.file_name(code)) for point, code in _sides(change)]
+    ends, only = (str(change.before), str(change.after)), [f"-k{change.kernel}/"]
     return Code(
         list(code_changes(before.code, after.code)) if before else [],
         [Link("", str(p), f"{listings.FOLDER}/{name}") for p, name in names if name in copied],
+        assembler_note(*ends, before.stack, after.stack, only) if before else None,
     )
 
 

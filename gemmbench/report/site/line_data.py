@@ -5,13 +5,12 @@ and every believed step goes with the figures, and the scripts only compare.
 """
 
 import base64
+import json
 import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-import msgspec
 
 from gemmbench.model.history import curve_id
 from gemmbench.model.measurement import Measurement
@@ -34,9 +33,10 @@ _MOST_BIT_CHANGES = 50  # for each kernel
 _Steps = list[tuple[Change, Step]]
 
 
-def packed(value: Any) -> str:
+def _packed(value: Any) -> str:
     """Deflated, since a long history has millions of numbers."""
-    return base64.b64encode(zlib.compress(msgspec.json.encode(value), level=4)).decode()
+    text = json.dumps(value, allow_nan=False, separators=(",", ":"))
+    return base64.b64encode(zlib.compress(text.encode(), level=4)).decode()
 
 
 def stack_id(curve: Curve) -> str:
@@ -100,7 +100,7 @@ def line_data(
             }
             for change in findings
         ],
-        "kernels": list(map(kernel, curve.kernels_run)),
+        "kernels": [_packed(kernel(name)) for name in curve.kernels_run],
     }
 
 
@@ -154,13 +154,16 @@ def _by_probe(m: Measurement, finding: Change | None) -> bool:
     return any(good and m.error is not None and m.error == good.error for good in goods)
 
 
-def _speed_steps(steps: _Steps, order: Mapping[Point, int]) -> Iterator[tuple[int, str]]:
-    """Where its speed changed, and how. The end of a slowdown is a step too."""
+def _speed_steps(steps: _Steps, order: Mapping[Point, int]) -> Iterator[tuple[int, str, float]]:
+    """Where its speed changed, how, and by what logarithm. A slowdown's end is a step too."""
+    gains = {change.after for change, _ in steps if change.kind == "faster"}
     for change, step in steps:
         if change.of_speed:
-            yield order[change.after], change.kind
-            if step.fixed_in and change.is_regression:
-                yield order[step.fixed_in], "faster"
+            before, after = change.values(step)
+            assert before and after
+            yield order[change.after], change.kind, math.log(after / before)
+            if change.is_regression and step.fixed_in and step.fixed_in not in gains:
+                yield order[step.fixed_in], "faster", math.log(before / after)
 
 
 def _paired(series: Series, order: Mapping[Point, int]) -> Iterator[dict[str, Any]]:

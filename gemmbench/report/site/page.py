@@ -47,7 +47,7 @@ def render(
     accepted = {alarm.id: alarm.note for alarm in alarms.values() if alarm.state == "accepted"}
     stacks = Counter((curve.machine, curve.line) for curve in curves)
     data = {
-        "signs": SIGNS,
+        "signs": list(SIGNS.items()),
         "lines": [
             line_data.line_data(c, [x for x in changes if x.curve is c], notes, remarks.yanked)
             for c in curves
@@ -90,10 +90,9 @@ def render(
             (alarm for alarm in alarms.values() if alarm.id not in listed),
             key=lambda alarm: worst_first.get(alarm.state, len(STATES)),
         ),
-        has_tradeoffs=bool(data["tradeoffs"]),
         damage=damage,
         has_explorer=has_explorer,
-        data=line_data.packed(data),
+        data=data,
         style=_source("site.css"),
         script="\n".join(_source(f"{name}.js") for name in _SCRIPTS),
     )

@@ -36,7 +36,7 @@ function pinFor(line, chosen, picked) {
 
 // Whether an older point runs all that the newer does, and on balance gains speed or accuracy and loses neither.
 function isBetter(cases, newer, older) {
-  const rows = compareCases(cases, newer, older);
+  const rows = telling(cases, newer, older);
   if (rows.some(({ status }) => status?.outcome === "not measured" || status?.outcome === "wrong")) return false;
   // An error that grew from zero has no factor, so each case's say is bounded.
   const lost = ({ outcome, factor }) => Math.log(Math.min(factor, 1e6)) * (outcome === "less accurate" ? 1 : -1);
@@ -61,8 +61,9 @@ const tallyText = ({ outcome, found }, cases) =>
 
 function totalText({ seconds, cases }) {
   const [old, now] = seconds.map(asPrinted);
-  const change = now === old ? "" : ` (${now > old ? "+" : "−"}${(Math.abs(now / old - 1) * 100).toFixed(1)}%)`;
-  return `The workload's time in matrix multiplies goes from ${secondsText(old)} to ${secondsText(now)}${change}, over ${count(cases, "replayed product")}.`;
+  const change = `${now > old ? "+" : "−"}${(Math.abs(now / old - 1) * 100).toFixed(1)}%`;
+  const time = now === old ? `is ${secondsText(now)}` : `goes from ${secondsText(old)} to ${secondsText(now)} (${change})`;
+  return `The workload's time in matrix multiplies ${time}, over ${count(cases, "replayed product")}.`;
 }
 
 function answerFor({ line, cases, at, rival, newest }) {

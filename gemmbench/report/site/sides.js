@@ -16,7 +16,6 @@ function changeText(change) {
 }
 
 function sideBySide(line, cases, from, to) {
-  if (from === to) return html("p", {}, line.points.length > 1 ? `Choose two different ${line.noun}s.` : `Only one ${line.noun} has been measured.`);
   const rows = compareCases(cases.filter((one) => [from, to].some((at) => ranAt(one, at) || brokenAt(one, at))), from, to);
   if (!rows.length) return html("p", {}, `Neither ${line.noun} ran these cases.`);
   const kernels = [...Map.groupBy(rows, (row) => row.case.kernel)].map(([kernel, own]) => ({ kernel, rows: own, found: tally(own) }));
@@ -28,14 +27,14 @@ function sideBySide(line, cases, from, to) {
   const rest = (id, part, title) => part.length > 0 && folded(id, count(part.length, title), () => list(part));
   const total = workloadTotal(rows);
   return [
-    gainsAndLosses(rows, line.points[to].name),
+    from === to ? html("p", {}, line.points.length > 1 ? `Choose another ${line.noun} to compare.` : `Only one ${line.noun} has been measured.`) : gainsAndLosses(rows, line.points[to].name),
     total && html("p", { class: "total" }, totalText(total)),
     kernels.length <= MOST_OPEN ? list([...changed, ...steady]) : [
       list(changed.slice(0, MOST_CHANGED)),
       rest("more-changed", changed.slice(MOST_CHANGED), "more changed kernel"),
-      rest("unchanged", steady, "unchanged kernel"),
+      rest("unchanged", steady, from === to ? "kernel" : "unchanged kernel"),
     ],
-    html("p", { class: "note" }, "To time the two in turns, in the suite's folder: ", html("code", { class: "command" }, compareCommand(line, cases, from, to))),
+    from !== to && html("p", { class: "note" }, "To time the two in turns, in the suite's folder: ", html("code", { class: "command" }, compareCommand(line, cases, from, to))),
   ];
 }
 
@@ -58,9 +57,9 @@ function kernelRow({ kernel, rows, found }, from, to, open) {
   const tags = found.map((one) => [tag(one.outcome, `${one.outcome} on ${one.found.length}${rangeText(one.found)}`), " "]);
   const summary = [
     html("span", {}, html("strong", {}, kernel.name), html("span", { class: "figures" }, kernel.computes)),
-    html("span", {}, note(found.length ? `Of ${count(rows.length, "shape")}: ` : `The same on ${count(rows.length, "shape")}`), tags),
+    html("span", {}, note(found.length ? `Of ${count(rows.length, "shape")}: ` : `${from === to ? "" : "The same on "}${count(rows.length, "shape")}`), tags),
   ];
-  const names = [from, to].map((at) => kernel.cases[0].line.points[at].name).join(" → ");
+  const names = unique([from, to]).map((at) => kernel.cases[0].line.points[at].name).join(" → ");
   const titles = ["shape", `relative error, ${names}`, `time, ${names}`, "time ÷ its control's"];
   const table = () =>
     html("table", { class: "shapes" },
@@ -71,7 +70,7 @@ function kernelRow({ kernel, rows, found }, from, to, open) {
 
 function shapeRow(row, from, to) {
   const one = row.case;
-  const both = (text) => [from, to].map((at, side) => text(at, side) ?? "–").join(" → ");
+  const both = (text) => unique([from, to]).map((at, side) => text(at, side) ?? "–").join(" → ");
   const error = (at) => {
     if (!ranAt(one, at) || errorAt(one, at) === null) return one.state[at];
     const fault = one.byProbe.includes(at) ? " (fails a probe)" : passedAt(one, at) ? "" : ` (${one.state[at]})`;
