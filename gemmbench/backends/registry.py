@@ -101,7 +101,7 @@ def load_file(path: Path) -> dict[str, Kernel]:
 
 
 def _fingerprint(kernel: Kernel) -> str:
-    return fingerprint(kernel, tiles.table().get(kernel.spec.name))
+    return fingerprint(kernel, tiles.declared(kernel.spec.name))
 
 
 def adopt_builtin_kernels(folders: list[str]) -> None:

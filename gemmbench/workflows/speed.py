@@ -30,6 +30,7 @@ _LAYER_FORMS = {
 GOALS = (
     *(Goal((f"cutlass-{form}",), _CUBES, 0.97) for form in ("bf16", "fp16", "tf32", *_FP8_FORMS)),
     Goal(("cutlass-simt",), _CUBE, 0.90),
+    Goal(("cutlass-dsl-bf16",), _CUBE, 0.90),
     *(Goal((f"triton-tma-{form}",), _CUBES, 0.95) for form in ("bf16", "fp16", *_FP8_FORMS)),
     Goal(("triton-tma-tf32",), _CUBE, 0.88),
     Goal(("triton-ieee",), _CUBE, 0.88),

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,14 +36,12 @@ def differing_reproducers(folder, stack, device, target=None):
     with Runner(stack, Options(device)) as runner:
         runner.compile(list(cases.values()))
         for name, kernel in kernels.items():
-            tile = (
-                tiles.choose(name, target.arch, PROBLEM.shape.m, PROBLEM.shape.n) if target else {}
-            )
+            tile = tiles.choose(name, target.arch, *PROBLEM.shape) if target else {}
             script = registry.reproducer(name, tile, target)
             write_script(folder / name, script, error_limit=None, seconds_limit=60)
             case, inputs = cases[name], folder / name / "inputs.pt"
             saved = runner.export(case, inputs, packed=script.packed, wrong=False, shrink=False)
-            if saved.status == "skipped" and "Blackwell" in saved.reason:
+            if saved.status == "skipped" and re.search("Blackwell|CuTe DSL", saved.reason):
                 del cases[name]
                 continue
             assert inputs.exists(), (name, saved)

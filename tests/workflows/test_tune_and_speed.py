@@ -237,6 +237,7 @@ def test_a_rule_that_is_fitted_on_one_seed_picks_well_on_another(run, table, mon
     assert statistics.geometric_mean(speeds) > 0.93 > 0.6 > done.report["rules"][0]["current_speed"]
     assert 1 < len(tiles.every(RULED, 90)) <= 4
     assert tiles.choose(RULED, 80, 1, 4096, 4096) == before  # another GPU keeps its row
+    assert registry.builtin.__wrapped__()[RULED].spec != registry.builtin()[RULED].spec
 
 
 def test_a_rule_leaves_out_a_tile_that_is_wrong_when_split(run):

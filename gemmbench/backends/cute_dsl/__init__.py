@@ -1,0 +1,1 @@
+"""A kernel in CuTe DSL, the Python language that CUTLASS 4 brought."""
