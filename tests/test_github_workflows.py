@@ -1,14 +1,18 @@
 """The workflows' promises, and their shell steps run against real repositories."""
 
+import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import sys
+import venv
 
 import pytest
 import yaml
 
 from tests.conftest import ROOT
+from tests.indexes import set_pip, write_wheel
 
 TEMPLATE = ROOT / "gemmbench/templates/nightly.yml"
 OWN = ROOT / ".github/workflows/nightly.yml"
@@ -69,6 +73,41 @@ def test_a_runner_with_no_gemmbench_is_told_which_variable_to_set(tmp_path):
     python = tmp_path / "bare/bin/python"
     done = run_step("Find or install", tmp_path, PYTHON=python, SOURCE="", PYTHONPATH="")
     assert done.returncode == 2 and "GEMMBENCH_SOURCE" in done.stdout
+
+
+def test_installing_gemmbench_leaves_the_runners_triton_in_place(tmp_path, monkeypatch):
+    runner, wheels = tmp_path / "runner", tmp_path / "wheels"
+    venv.create(runner, symlinks=True)
+    (packages,) = runner.glob("lib/*/site-packages")
+    for name, version, needs in (("torch", "2.0", ["triton==1.0"]), ("triton", "9.0", [])):
+        shutil.unpack_archive(write_wheel(tmp_path, name, version, "", needs), packages, "zip")
+    for name in ("packaging", "pip"):
+        found = importlib.metadata.distribution(name)
+        for top in {file.parts[0] for file in found.files} - {".."}:
+            (packages / top).symlink_to(found.locate_file(top))
+    for name in ("triton", "asv", "submitit"):
+        write_wheel(wheels, name, "1.0")
+    needs = ["torch", "asv>=1", "submitit; extra == 'slurm'", "absent; extra == 'test'"]
+    source = write_wheel(tmp_path, "gemmbench", "1.0", "", needs)
+    # The runner's pip is used, since installing another takes seconds.
+    (python := tmp_path / "python").write_text(
+        f'#!/bin/sh\n[ "$2" = venv ] && set -- "$@" --without-pip\nexec {runner}/bin/python "$@"'
+    )
+    python.chmod(0o755)
+    set_pip(monkeypatch, no_index=1, find_links=wheels)
+    given = {"RUNNER_TEMP": tmp_path, "GITHUB_ENV": tmp_path / "env", "PYTHONPATH": ""}
+    done = run_step("Find or install", tmp_path, PYTHON=python, SOURCE=f"{source}[slurm]", **given)
+    assert done.returncode == 0, done.stdout + done.stderr
+    added = {path.name.split("-")[0] for path in tmp_path.glob("venv/lib/*/*/*.dist-info")}
+    assert added == {"gemmbench", "asv", "submitit"}
+
+
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_every_action_runs_on_node_24(path):
+    first = {"checkout": 5, "setup-python": 6, "upload-artifact": 6, "download-artifact": 7}
+    first |= {"upload-pages-artifact": 5, "deploy-pages": 5}
+    used = re.findall(r"uses: actions/([\w-]+)@v([0-9]+)", path.read_text())
+    assert used and all(int(version) >= first[action] for action, version in used), used
 
 
 @pytest.mark.parametrize(("changed", "pushed"), [("results/new.jsonl", True), ("kernel.py", False)])

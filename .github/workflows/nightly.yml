@@ -55,7 +55,7 @@ jobs:
 
       - id: results
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: results
           path: ${{ runner.temp }}/patches
@@ -63,7 +63,7 @@ jobs:
           overwrite: true
 
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: site
           path: ${{ runner.temp }}/site
@@ -76,7 +76,7 @@ jobs:
 
       - id: pages
         if: ${{ !cancelled() && steps.cleared.outcome == 'success' }}
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         with:
           path: ${{ runner.temp }}/site
 
@@ -93,7 +93,7 @@ jobs:
           ref: ${{ github.ref }}
           fetch-depth: 0
 
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: results
           path: ${{ runner.temp }}/patches
@@ -123,4 +123,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -51,7 +51,20 @@ jobs:
             "$PYTHON" -c 'import sys; print(*sys.path, sep="\n")' |
               grep -E '/(site|dist)-packages$' > "$packages/runner.pth"
             PYTHON=$front
-            "$PYTHON" -m pip install --quiet -- "$SOURCE"
+            # In two steps: asked for torch, pip would also put back the Triton that this torch pins.
+            "$PYTHON" -m pip install --quiet --no-deps -- "$SOURCE" packaging
+            "$PYTHON" -I - > "$RUNNER_TEMP/needs.txt" <<'PYTHON'
+          import os, re
+          from importlib.metadata import requires
+          from packaging.requirements import Requirement
+          asked = re.search(r"\[([\w, -]+)\]", os.environ["SOURCE"])
+          extras = ["", *re.findall(r"[\w-]+", asked[1] if asked else "")]
+          for need in map(Requirement, requires("gemmbench")):
+              wanted = not need.marker or any(need.marker.evaluate({"extra": e}) for e in extras)
+              if wanted and need.name not in ("torch", "triton"):
+                  print(f"{need.name}{need.specifier}")
+          PYTHON
+            "$PYTHON" -m pip install --quiet --no-warn-conflicts -r "$RUNNER_TEMP/needs.txt"
           elif ! "$PYTHON" -m gemmbench --version; then
             echo "::error::$PYTHON has no gemmbench. Set the variable GEMMBENCH_SOURCE or GEMMBENCH_PYTHON."
             exit 2
@@ -69,7 +82,7 @@ jobs:
 
       - id: results
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: results
           path: ${{ runner.temp }}/patches
@@ -77,7 +90,7 @@ jobs:
           overwrite: true
 
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: site
           path: ${{ runner.temp }}/site
@@ -90,7 +103,7 @@ jobs:
 
       - id: pages
         if: ${{ !cancelled() && steps.cleared.outcome == 'success' }}
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         with:
           path: ${{ runner.temp }}/site
 
@@ -107,7 +120,7 @@ jobs:
           ref: ${{ github.ref }}
           fetch-depth: 0
 
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: results
           path: ${{ runner.temp }}/patches
@@ -137,4 +150,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
