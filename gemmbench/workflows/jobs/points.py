@@ -17,8 +17,9 @@ from gemmbench.support.progress import say
 from gemmbench.workflows.config import Config
 from gemmbench.workflows.jobs import merging
 from gemmbench.workflows.jobs.local import LocalPool, visible_gpus
+from gemmbench.workflows.jobs.sbatch import sbatch_options
 from gemmbench.workflows.jobs.schedule import Died, Pool, Task, run_tasks
-from gemmbench.workflows.jobs.slurm import SlurmPool, sbatch_options
+from gemmbench.workflows.jobs.slurm import SlurmPool
 from gemmbench.workflows.measuring import measure_point, store_point, write_asv_files
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request, require_device

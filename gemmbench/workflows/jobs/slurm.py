@@ -7,39 +7,23 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gemmbench.support import processes
 from gemmbench.support.errors import UsageError
+from gemmbench.support.progress import warn
+from gemmbench.workflows.jobs.job import PULSE, PULSE_SECONDS
+from gemmbench.workflows.jobs.sbatch import submitting
 
 _JOB_NAME = "gemmbench"
 _MOST_QUEUED = 64  # clusters limit how many jobs a user may have queued
 _MINUTES = 60
 _SECONDS_BETWEEN_QUERIES = 5
 # A network file system can show a file this long after another host wrote it.
-_SECONDS_FOR_A_REPLY_TO_SHOW = 60
-# These would run a point more than once at a time, or hide its log.
-_RESERVED = ("array", "nodes", "ntasks", "ntasks-per-node", "output", "error", "chdir", "wait")
-_GPU_OPTIONS = ("gres", "gpus", "gpus-per-node", "gpus-per-task")
-
-
-def sbatch_options(texts: Sequence[str], *, needs_gpu: bool) -> dict[str, str | bool]:
-    given: dict[str, str | bool] = {}
-    for text in texts:
-        if not (match := re.fullmatch(r"(?:--)?([a-z][a-z_-]+)(?:=(.+))?", text.strip())):
-            raise UsageError(
-                f"--sbatch takes one of sbatch's long options, such as partition=gpu, not {text!r}."
-            )
-        name = match[1].replace("_", "-")
-        if name in _RESERVED:
-            raise UsageError(f"--sbatch: gemmbench sets {name} itself, for one job a point.")
-        given[name] = match[2] or True
-    # A neighbour on the same GPU, or for CPU kernels on the same node, would disturb the timing.
-    if needs_gpu:
-        return given if given.keys() & _GPU_OPTIONS else {"gres": "gpu:1", **given}
-    return given if "oversubscribe" in given else {"exclusive": True, **given}
+_SECONDS_FOR_A_FILE_TO_SHOW = 60
+# Beside Slurm's states: squeue says nothing of the job, or says that there is no such job.
+_UNLISTED, _UNKNOWN = "unlisted", "unknown"
 
 
 class SlurmPool:
@@ -53,7 +37,8 @@ class SlurmPool:
         if absent := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
             raise UsageError(f"--slurm needs Slurm's {absent[0]}, which is not on PATH.")
         self._submitit: Any = submitit
-        self._options = {name.replace("-", "_"): value for name, value in options.items()}
+        self._options = options
+        self._cluster = [f"--clusters={options['clusters']}"] if "clusters" in options else []
         self._states: dict[str, str] = {}
         self._asked_at = -math.inf
 
@@ -65,25 +50,42 @@ class SlurmPool:
             wckey=None,  # submitit would name one that the cluster may not know
             stderr_to_stdout=True,
             use_srun=False,  # srun would not hand the task all of the job's cores
-            additional_parameters=self._options,
+            additional_parameters={k.replace("-", "_"): v for k, v in self._options.items()},
         )
         try:
-            # In place of submitit's own process, which would ignore a request to stop.
-            job = executor.submit(os.execv, command[0], command)
+            with submitting(self._options):
+                # In place of submitit's own process, which would ignore a request to stop.
+                job = executor.submit(os.execv, command[0], command)
         except self._submitit.core.utils.FailedJobError as error:
             raise UsageError(f"Slurm refused a job: {' '.join(str(error).split())}") from None
         self._states[job.job_id] = "PENDING"
-        return _SlurmJob(job.job_id, self)
+        return _SlurmJob(job.job_id, self, folder)
 
     def state(self, job_id: str) -> str:
         """From squeue: submitit asks sacct, which knows nothing on a cluster with no accounting."""
         if time.monotonic() - self._asked_at > _SECONDS_BETWEEN_QUERIES:
-            query = ("--noheader", "--all", "--states=all", f"--user={os.getuid()}")
             # A controller that does not answer says nothing about its jobs.
-            if (listing := _ask("squeue", *query, "--format=%i %T")) is not None:
-                self._states = dict(re.findall(r"^([0-9]+) ([A-Z_]+)$", listing, re.MULTILINE))
+            if (listed := self._listed(f"--user={os.getuid()}")) is not None:
+                self._states = {job: listed.get(job) or self._alone(job) for job in self._states}
             self._asked_at = time.monotonic()
-        return self._states.get(job_id, "COMPLETED")
+        return self._states[job_id]
+
+    def forget(self, job_id: str, *, cancel: bool) -> None:
+        del self._states[job_id]
+        if cancel:
+            _ask("scancel", *self._cluster, job_id)
+
+    def _alone(self, job_id: str) -> str:
+        """For one that the list leaves out, as it does on a cluster that keeps jobs private."""
+        listed = self._listed(f"--jobs={job_id}")
+        return (listed or {}).get(job_id, _UNLISTED)
+
+    def _listed(self, which: str) -> dict[str, str] | None:
+        query = ("--noheader", "--all", "--states=all", *self._cluster, which, "--format=%i %T")
+        if (done := _ask("squeue", *query)) and not done.returncode:
+            return dict(re.findall(r"^ *([0-9]+) ([A-Z_]+) *$", done.stdout, re.MULTILINE))
+        is_unknown = done and "invalid job id" in done.stdout.lower()
+        return {which.removeprefix("--jobs="): _UNKNOWN} if is_unknown else None
 
 
 class _SlurmJob:
@@ -98,24 +100,32 @@ class _SlurmJob:
         "TIMEOUT",
     )
 
-    def __init__(self, job_id: str, pool: SlurmPool) -> None:
-        self._id, self._pool, self.name = job_id, pool, f"Slurm job {job_id}"
-        self._completed_at = math.inf
+    def __init__(self, job_id: str, pool: SlurmPool, folder: Path) -> None:
+        self._id, self._pool, self._folder = job_id, pool, folder
+        self.name = f"Slurm job {job_id}"
+        self._pulse, self._alive_at = "", time.monotonic()
 
     def is_running(self) -> bool:
+        """Where Slurm does not say, the job's own pulse does."""
         state = self._pool.state(self._id)
-        if state == "COMPLETED":
-            self._completed_at = min(self._completed_at, time.monotonic())
-        waited = time.monotonic() - self._completed_at
-        return state not in self._DEAD and waited < _SECONDS_FOR_A_REPLY_TO_SHOW
+        if state == _UNLISTED and not (self._pulse or any(self._folder.glob("*.out"))):
+            warn(f"squeue does not list {self.name}, which is taken to be still in the queue.")
+            self._alive_at = time.monotonic()
+        if state not in (_UNLISTED, _UNKNOWN, "COMPLETED"):
+            self._alive_at = time.monotonic()
+            return state not in self._DEAD
+        with contextlib.suppress(OSError):
+            if (pulse := (self._folder / PULSE).read_text()) != self._pulse:
+                self._pulse, self._alive_at = pulse, time.monotonic()
+        return time.monotonic() - self._alive_at < _SECONDS_FOR_A_FILE_TO_SHOW + PULSE_SECONDS
 
     def close(self, *, answered: bool) -> None:
-        if not answered:
-            _ask("scancel", self._id)
+        self._pool.forget(self._id, cancel=not answered)
 
 
-def _ask(*command: str) -> str | None:
+def _ask(*command: str) -> "subprocess.CompletedProcess[str] | None":
+    # Such as SQUEUE_PARTITION, these are a user's filters, which would hide our jobs.
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        done = processes.run_tethered(command, timeout=60)
-        return None if done.returncode else done.stdout
+        return processes.run_tethered(command, timeout=60, env=variables)
     return None

@@ -6,8 +6,8 @@ import pytest
 
 from gemmbench.support.errors import Unavailable, UsageError
 from gemmbench.workflows.jobs.local import LocalPool, visible_gpus
+from gemmbench.workflows.jobs.sbatch import sbatch_options
 from gemmbench.workflows.jobs.schedule import Died, run_tasks
-from gemmbench.workflows.jobs.slurm import sbatch_options
 from tests.conftest import ROOT
 from tests.fake_nvml import FakeNvml
 from tests.workflows.jobs import tasks
