@@ -46,11 +46,16 @@ def require_writable(path: Path, option: str) -> None:
         raise UsageError(f"{option}: {path} cannot be written.")
 
 
+def may_be_a_stream(path: Path) -> bool:
+    """A pipe, a device or a link. /dev/stdout is a link to a file when the output is redirected."""
+    return path.is_symlink() or (path.exists() and not path.is_file())
+
+
 def write_output(path: Path, text: str) -> None:
     """To a path that the user named."""
-    if path.exists() and not path.is_file():
+    if may_be_a_stream(path):
         with naming(path):
-            path.write_text(text)  # /dev/stdout or a pipe, which must not be replaced
+            path.write_text(text, encoding="utf-8", errors="surrogateescape")  # not replaced
     else:
         write_text(path, text)
 

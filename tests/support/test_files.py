@@ -72,3 +72,10 @@ def test_a_kernel_that_meets_a_full_disk_is_not_blamed():
     raised.__cause__ = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     outcome = outcome_of(raised, probing=False, device_is_lost=False)
     assert outcome.status == "skipped" and outcome.fault and str(cache_dir()) in outcome.reason
+
+
+def test_a_report_is_written_through_a_link_as_to_a_redirected_stdout(tmp_path):
+    (link := tmp_path / "stdout").symlink_to(tmp_path / "log")
+    (tmp_path / "log").touch()
+    files.write_output(link, "µs")
+    assert link.is_symlink() and (tmp_path / "log").read_text() == "µs"
