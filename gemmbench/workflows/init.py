@@ -14,6 +14,8 @@ _TEMPLATES = Path(__file__).parents[1] / "templates"
 _KERNELS, _EXAMPLE = "gemm_kernels.py", ("example_gemm.py", "example_gemm_triton.py")
 _IGNORED = ("/.asv/", "/site/", "__pycache__/")
 _SUITE_IN_WORKFLOW = 'SUITE: "."'
+_INSTALL_STEP = re.compile(r"- name: Find or install gemmbench\n.*?(?=\n\n +- )", re.DOTALL)
+_INSTALL_PLACE = "# init puts the nightly run's step for installing here"
 
 
 def init(given: Path) -> NewSuite:
@@ -41,7 +43,7 @@ def _files(folder: Path, root: Path) -> dict[Path, str]:
         benchmarks / "gemm.py": _template("gemm.py.in"),
         **{folder / name: _template(f"{name}.in") for name in code},
         folder / ".gitignore": "".join(f"{line}\n" for line in _IGNORED),
-        **_workflow(folder, root),
+        **_workflows(folder, root),
     }
 
 
@@ -56,15 +58,21 @@ def _benchmark_folder(folder: Path) -> Path:
     raise UsageError(f"{path} is taken. {_elsewhere(folder)}")
 
 
-def _workflow(folder: Path, root: Path) -> dict[Path, str]:
-    """At the top of the repository, where GitHub looks for it."""
+def _workflows(folder: Path, root: Path) -> dict[Path, str]:
+    """At the top of the repository, where GitHub looks for them."""
     within = folder.relative_to(root).as_posix()
     if not re.fullmatch(r"[\w ./+@-]+", within):
         raise UsageError(f"A workflow cannot name the folder {within!r}. Choose a plainer name.")
-    text = _template("nightly.yml").replace(_SUITE_IN_WORKFLOW, f'SUITE: "{within}"')
+    nightly = _template("nightly.yml")
+    (install,) = _INSTALL_STEP.findall(nightly)
+    pull_request = _template("pull_request.yml").replace(_INSTALL_PLACE, install)
     # Many repositories have a nightly.yml of their own, and some will have two suites.
     suffix = "" if within == "." else "-" + re.sub(r"\W+", "-", within)
-    return {root / f".github/workflows/gemmbench{suffix}.yml": text}
+    names = f"gemmbench{suffix}.yml", f"gemmbench{suffix}-pull-request.yml"
+    return {
+        root / ".github/workflows" / name: text.replace(_SUITE_IN_WORKFLOW, f'SUITE: "{within}"')
+        for name, text in zip(names, (nightly, pull_request), strict=True)
+    }
 
 
 def _require_room(folder: Path, files: dict[Path, str]) -> None:
