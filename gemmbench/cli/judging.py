@@ -138,7 +138,7 @@ def _check(arguments: argparse.Namespace, request: "Request") -> int:
 
 def _compare(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.report import comparison as report
-    from gemmbench.workflows.compare import compare_as_a_gate, sides_of
+    from gemmbench.workflows.compare import compare_as_a_gate, sides_of, with_listings
     from gemmbench.workflows.context import context_of
     from gemmbench.workflows.interruption import until_interrupted
 
@@ -156,6 +156,8 @@ def _compare(arguments: argparse.Namespace, request: "Request") -> int:
         require_writable(arguments.markdown, "--markdown")
     result = until_interrupted(run)
     try:  # the files first, since Ctrl-C also ends whatever reads the output
+        if isinstance(result, report.Comparison):
+            result = with_listings(result, [p for p in (arguments.markdown, request.json) if p])
         if request.json:
             write_json(request.json, report.as_json(result))
         if arguments.markdown:

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmbench.model.measurement import Case, Observed
 from gemmbench.model.replay import Coverage
-from gemmbench.report import accepting, coverage, markdown, terminal, words
+from gemmbench.report import accepting, coverage, launched_code, markdown, terminal, words
 from gemmbench.report.compared_sentences import caveats as caveats
 from gemmbench.report.compared_sentences import kernel_warnings, skip_notes
 from gemmbench.report.compared_sentences import sentence as sentence
@@ -26,13 +27,13 @@ _SIDE_KEYS = (
 _FEW_CASES = 12  # up to this many, the terminal folds nothing
 # GitHub refuses a comment of over 65,536 characters. These are each part's bytes, 60,000 in all.
 _ROOM = {
-    "kernels": 14_000,
+    "kernels": 12_000,
     "findings": 10_000,
     "notes": 4_000,
-    "rerun": 3_000,
+    "command": 2_000,  # each of three
     "accept": 9_000,
     "differences": 3_000,
-    "cases": 13_000,
+    "cases": 12_000,
     "others": 4_000,
 }
 _NOTHING_DIFFERS = "Nothing differs between the two stacks."
@@ -49,6 +50,8 @@ class Comparison:
     rulings: dict[str, Ruling] = field(default_factory=dict)  # by a row's id
     between: Between = field(default_factory=dict)  # which an acceptance of a case records
     command: str = ""  # for a shell: it makes this comparison again, once -k is added
+    command_on_one_assembler: str = ""  # the same, where two Tritons bring different ones
+    listings: Path | None = None  # the folder that holds the launched code
 
     @property
     def accepted(self) -> set[str]:
@@ -114,6 +117,7 @@ def for_terminal(result: Comparison | NotCompared, *, all_cases: bool = False) -
         cases and not folded and terminal.table(cases),
         "\n".join(terminal.paragraph(text, "- ") for text in found),
         "\n".join(map(terminal.paragraph, notes)),
+        *(f"{terminal.paragraph(text)}\n    {command}" for text, command in _code_advice(result)),
         accepting.advice(result.acceptable, every=all_cases),
         ": ".join(result.verdict),
     ]
@@ -128,13 +132,16 @@ def as_markdown(result: Comparison | NotCompared) -> str:
     machine = result.old.record.get("gpu") or result.old.record["cpu"]
     notes = [f"Warning: {warning}" for warning in result.differences.warnings]
     notes += [*_totals(result), *skip_notes(result.rows), *caveats(result.rows)]
+    # Its reader has the report's folder somewhere else.
+    beside = result.listings.parent if result.listings else Path()
+    commands = [*_rerun_advice(result), *_code_advice(result, beside)]
     parts = [
         f"## gemmbench: {verdict}",
         f"{old} to {new} {markdown.escape(f'on {machine}: {reason}.')}",
         markdown.table(kernel_table(result.rows, result.accepted), _ROOM["kernels"]),
         markdown.paragraphs(notes, _ROOM["notes"]),
         markdown.bullets(_findings(result), _ROOM["findings"]),
-        _how_to_reproduce(result),
+        *(_command_block(*advice) for advice in commands),
         *(markdown.folded(title, body) for title, body in _folds(result) if body),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -150,16 +157,36 @@ def _folds(result: Comparison) -> Iterator[tuple[str, str]]:
     yield "What differs between the stacks", differences if listed else _NOTHING_DIFFERS
 
 
-def _how_to_reproduce(result: Comparison) -> str:
+def _rerun_advice(result: Comparison) -> Iterator[tuple[str, str]]:
     ruled = (row for row in result.rows if row.id in result.rulings)
-    if not (result.command and (worst := next(iter(result.failing), None) or next(ruled, None))):
-        return ""
-    case = f"{worst.new.kernel}/{worst.new.problem}"
+    if result.command and (worst := next(iter(result.failing), None) or next(ruled, None)):
+        yield "To reproduce the worst case:", _for_one_case(result.command, worst)
+
+
+def _code_advice(result: Comparison, start: Path = Path()) -> Iterator[tuple[str, str]]:
+    """Sentences with their commands, for finding out why the worst change on a GPU came about."""
+    changed = [row for row in (*result.failing, *result.rows) if row.changed]
+    folder = result.listings
+    for row in changed:
+        if folder and (command := launched_code.diff_command(row.old, row.new, folder, start)):
+            case = words.case_text(f"{row.new.kernel}/{row.new.problem}")
+            yield f"Both sides' listings are saved. This compares those of {case}:", command
+            break
+    if changed and result.command_on_one_assembler and "gpu" in result.new.record:
+        text = launched_code.assembler_sentence(result.old.record, result.new.record)
+        yield text, _for_one_case(result.command_on_one_assembler, changed[0])
+
+
+def _for_one_case(command: str, row: Row) -> str:
+    case = f"{row.new.kernel}/{row.new.problem}"
     # With a space between them, a name that starts with a hyphen would be taken for an option.
     chosen = [f"-k={case}"] if case.startswith("-") else ["-k", case]
-    block = markdown.block(f"{result.command} {shlex.join(chosen)}", "sh")
-    fits = len(block.encode(errors="replace")) <= _ROOM["rerun"]
-    return f"To reproduce the worst case:\n\n{block}" if fits else ""
+    return f"{command} {shlex.join(chosen)}"
+
+
+def _command_block(text: str, command: str) -> str:
+    whole = f"{markdown.escape(text)}\n\n{markdown.block(command, 'sh')}"
+    return whole if len(whole.encode(errors="replace")) <= _ROOM["command"] else ""
 
 
 def _findings(result: Comparison) -> list[str]:
@@ -202,6 +229,7 @@ def as_json(result: Comparison | NotCompared) -> dict[str, Any]:
             for kernel, change in changes_by_kernel(result.rows).items()
         ],
         "left_out": coverage.left_out_json(result.coverage),
+        "listings": result.listings and str(result.listings),
         "results": [row_json(row, result.rulings.get(row.id)) for row in result.rows],
     }
 
@@ -230,6 +258,7 @@ def row_json(row: Row, ruling: Ruling | None = None) -> dict[str, Any]:
         "threshold": row.speed.threshold,
         "runs": [run.ratio.value for run in row.runs],
         "notes": row.notes,
+        "code": launched_code.code_json(row.old, row.new),
         "old": side(row.old, old),
         "new": side(row.new, new),
     }

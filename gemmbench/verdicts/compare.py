@@ -39,6 +39,11 @@ class Row:
         return "worse" in (self.accuracy.change, self.speed.change)
 
     @property
+    def changed(self) -> bool:
+        """For better or worse, and confirmed."""
+        return self.regressed or "better" in (self.accuracy.change, self.speed.change)
+
+    @property
     def lost(self) -> bool:
         """It ran before, and the new stack declines it."""
         return self.new.status == "skipped" != self.old.status and not self.new.undecided

@@ -1,11 +1,17 @@
 """`gemmbench compare`: is going from one stack to another safe?"""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from gemmbench.report.comparison import Comparison, NotCompared
+from gemmbench.report.launched_code import assembler_to_hold
+from gemmbench.stacks import listings
+from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.sides import WORK_TREE, Side
 from gemmbench.support.errors import BrokenStack, NoSuchRelease, Unavailable, UsageError
+from gemmbench.support.files import may_be_a_stream
 from gemmbench.verdicts.acceptance import rulings_on
 from gemmbench.workflows.accepted import reported
 from gemmbench.workflows.accepted.crossing import between_sides
@@ -42,6 +48,10 @@ def compare_as_a_gate(
     def ruled(result: Comparison) -> Comparison:
         between = between_sides(result.old, result.new, result.differences)
         result = replace(result, between=between, command=command)
+        old, new = result.old, result.new
+        if held := assembler_to_hold(old.name, new.name, old.record, new.record):
+            holding = rerun_command(context.catalog, sides, options, [shlex.quote(held)])
+            result = replace(result, command_on_one_assembler=holding)
         if register and (ids := [row.id for row in result.failing]):
             rulings = rulings_on(result.rows, register.crossed(between, ids), register.every)
             result = replace(result, rulings=rulings)
@@ -53,6 +63,16 @@ def compare_as_a_gate(
     except Interrupted as interrupted:
         raise Interrupted(ruled(interrupted.so_far)) from None
     return ruled(result) if isinstance(result, Comparison) else result
+
+
+def with_listings(result: Comparison, reports: Sequence[Path]) -> Comparison:
+    """Saves them beside the first report that is a file. With none, they stay in the cache."""
+    launched = [code for row in result.rows for code in (*row.old.code, *row.new.code)]
+    files = [path for path in reports if not may_be_a_stream(path)]
+    if not files:
+        return replace(result, listings=cache_dir(listings.FOLDER)) if launched else result
+    folder = files[0].with_name(f"{files[0].stem}-{listings.FOLDER}")
+    return replace(result, listings=folder) if listings.copy(launched, folder) else result
 
 
 def compare(

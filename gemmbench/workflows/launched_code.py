@@ -11,8 +11,6 @@ from gemmbench.verdicts.compare import Row
 from gemmbench.worker import protocol
 from gemmbench.worker.runner import Runner
 
-_CHANGES = {"better", "worse"}
-
 
 def read_changed(
     old: Runner, new: Runner, rows: Sequence[Row], cases: Mapping[tuple[str, str], Case]
@@ -21,9 +19,7 @@ def read_changed(
     changed = [
         (cases[row.new.kernel, row.new.problem], row)
         for row in rows
-        if _CHANGES & {row.accuracy.change, row.speed.change}
-        and can_be_read(row.old)
-        and can_be_read(row.new)
+        if row.changed and can_be_read(row.old) and can_be_read(row.new)
     ]
     read(old, [(case, row.old) for case, row in changed])
     read(new, [(case, row.new) for case, row in changed])

@@ -16,9 +16,11 @@ _HASH_DIGITS = 12
 _HIDDEN = re.compile(r"\b([A-Z_][A-Z0-9_]*)=hidden(?=,|$)")
 
 
-def rerun_command(catalog: Catalog, sides: Sequence[Side], options: Sequence[str]) -> str:
-    """It names commits by their hashes, since a branch moves on."""
-    words = ["gemmbench", "compare", *(_side(catalog, side) for side in sides)]
+def rerun_command(
+    catalog: Catalog, sides: Sequence[Side], options: Sequence[str], on_both: Sequence[str] = ()
+) -> str:
+    """It names commits by their hashes, since a branch moves on. `on_both` joins each side."""
+    words = ["gemmbench", "compare", *(",".join([_side(catalog, s), *on_both]) for s in sides)]
     words += (shlex.quote(without_credentials(option)) for option in options)
     top = catalog.default and not git.is_url(catalog.default.source) and catalog.default.work_tree
     if not top or top not in Path.cwd().parents:

@@ -8,7 +8,7 @@ _CHECKED = _CASE + (
 _SIDE = "status reason fault error seconds bits rounding timer launches log"
 _COMPARED = _CASE + (
     "kernel shape problem speed accuracy reason wrong ratio interval threshold runs notes old new "
-    "id"
+    "id accepted outgrown unfinished code"
 )
 _FINDING = (
     "id machine line kernel shapes kind last_good first_bad fixed_in before after open reason "
@@ -53,7 +53,7 @@ _KEYS = {
 # The keys that come once a command got far enough to fill the first.
 _ONCE_STARTED = {
     "check": ("results", "stack warnings total totals left_out"),
-    "compare": ("results", "old new differences warnings total totals left_out"),
+    "compare": ("results", "old new differences warnings total totals left_out listings"),
     "bisect": (
         "change",
         "kernel shape problem subject files not_measured submodules flaky comparison",
