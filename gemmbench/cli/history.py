@@ -2,13 +2,12 @@
 
 import argparse
 import os
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gemmbench.cli.options import EXIT_CODES, MEASURING, RANGE, add_command, seconds
 from gemmbench.support.errors import UsageError
-from gemmbench.support.files import require_writable, write_json
+from gemmbench.support.files import append_output, require_writable, write_json
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -123,38 +122,32 @@ def _nightly(arguments: argparse.Namespace, request: "Request") -> int:
     from gemmbench.report import night as report
     from gemmbench.report import site
     from gemmbench.workflows.config import load_config
-    from gemmbench.workflows.nightly.command import add_reports, nightly
+    from gemmbench.workflows.nightly.command import nightly
+    from gemmbench.workflows.nightly.reports import add_reports
 
     config = load_config(arguments.results)
     site.require_replaceable(arguments.output)
     if summary := arguments.summary or os.environ.get("GITHUB_STEP_SUMMARY"):
         require_writable(summary := Path(summary), "--summary")
-    with tempfile.TemporaryDirectory() as reports:
-        night = nightly(
-            config,
-            request,
-            arguments.range,
-            Path(reports),
-            minutes=arguments.budget,
-            commit=not arguments.no_commit,
-            find_pools=lambda: _pools(arguments),
-        )
-        try:
-            _write_site(config, store.read_all(config.results), arguments.output, night.alarms)
-            add_reports(Path(reports), arguments.output, night)
-        finally:  # a full disk must not hide a regression
-            print(f"\n{report.for_terminal(night)}")
-            if request.json:
-                write_json(request.json, report.as_json(night))
-            if summary:
-                _append(summary, report.as_markdown(night))
+    night = nightly(
+        config,
+        request,
+        arguments.range,
+        minutes=arguments.budget,
+        commit=not arguments.no_commit,
+        find_pools=lambda: _pools(arguments),
+    )
+    try:
+        _write_site(config, store.read_all(config.results), arguments.output, night.alarms)
+        add_reports(config.results, arguments.output, night)
+    finally:  # a full disk must not hide a regression
+        print(f"\n{report.for_terminal(night)}")
+        if request.json:
+            write_json(request.json, report.as_json(night))
+        if summary:
+            summary.parent.mkdir(parents=True, exist_ok=True)
+            append_output(summary, report.as_markdown(night))
     return EXIT_CODES[night.verdict]
-
-
-def _append(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8", errors="replace") as file:
-        file.write(text)
 
 
 def _publish(arguments: argparse.Namespace, request: "Request") -> int:

@@ -13,25 +13,23 @@ from gemmbench.verdicts.alarms import Night
 from gemmbench.workflows.config import Config
 from gemmbench.workflows.jobs.points import PointJobs, Pools
 from gemmbench.workflows.nightly.commits import commit_results
+from gemmbench.workflows.nightly.reports import reports_of
 from gemmbench.workflows.nightly.rounds import Rounds
 from gemmbench.workflows.nightly.settings import settings_of
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request
-
-_REPORTS = "bisected"
 
 
 def nightly(
     config: Config,
     request: Request,
     span: str | None,
-    reports: Path,
     *,
     minutes: float,
     commit: bool,
     find_pools: Callable[[], Pools | None],
 ) -> Night:
-    """Bisect's folders go in `reports`. Pools are found here, so that a lost GPU is a doubt."""
+    """Pools are found here, so that a lost GPU is a doubt."""
     began, settings = time.monotonic(), settings_of(config.values)
     if span:
         settings = settings._replace(follow=[text.strip() for text in span.split(",")])
@@ -44,7 +42,7 @@ def nightly(
                 "nightly confirms findings on the host that it runs on, so start it on a GPU "
                 "node, or pass --device cpu."
             )
-        jobs = PointJobs(project, pools)
+        jobs, reports = PointJobs(project, pools), reports_of(project.results)
         Rounds(project, jobs, settings, night, began, 60 * minutes, reports).run()
     except (Unavailable, BrokenStack) as reason:
         night.doubts.append(f"Nothing could be measured: {reason}")
@@ -82,11 +80,3 @@ def _commit(results: Path, night: Night) -> None:
             night.notes.append(done)
     except GitError as error:
         night.doubts.append(f"The results are stored, but git would not commit them: {error}")
-
-
-def add_reports(reports: Path, output: Path, night: Night) -> None:
-    """Copies the bisect reports of tonight's alarms into the site, and notes where they are."""
-    for alarm in night.alarms:
-        if (reports / alarm.id).is_dir():
-            shutil.copytree(reports / alarm.id, output / _REPORTS / alarm.id, dirs_exist_ok=True)
-            night.notes.append(f"A report to send upstream is in the site's {_REPORTS}/{alarm.id}.")

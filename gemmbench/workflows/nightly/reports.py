@@ -16,8 +16,9 @@ def reports_of(results: Path) -> Path:
     return cache_dir("reports", hashlib.sha256(os.fsencode(results.resolve())).hexdigest()[:16])
 
 
-def add_reports(reports: Path, output: Path, night: Night) -> None:
+def add_reports(results: Path, output: Path, night: Night) -> None:
     """Copies the bisect reports of tonight's alarms into the site, and notes where they are."""
+    reports = reports_of(results)
     for alarm in night.alarms:
         if (reports / alarm.id).is_dir():
             inside = f"{_IN_THE_SITE}/{alarm.id}"
