@@ -17,11 +17,6 @@ _MOST_ITEMS = 64  # a larger list or dict is data, and is not searched for funct
 _TORCHS_OWN = ("aten::", "prims::", "profiler::")
 
 
-def load_libraries(modules: Iterable[str], device: str) -> dict[str, Found]:
-    libraries.import_those_under_test()
-    return libraries.found(device)
-
-
 @dataclass
 class Usage:
     trace: CallTrace = field(default_factory=CallTrace)

@@ -16,10 +16,11 @@ class _CutlassDsl(PackageLine):
         return (self.name,)  # and not its module, which names the line of headers
 
     def activate(self, *, under_test: bool) -> None:
-        """Keeps the name `cutlass` from an overlay of CUTLASS 3.x, or from another DSL."""
+        """Keeps the name `cutlass` from an overlay of CUTLASS 3.x."""
         first = importlib.machinery.PathFinder.find_spec("cutlass")
-        in_overlay = Path((first and first.origin) or "").is_relative_to(cache_dir() / "overlays")
-        if (under_test or in_overlay) and (home := self._home()):
+        folder = Path((first and first.origin) or "").parent
+        ours_to_choose = under_test or folder.is_relative_to(cache_dir() / "overlays")
+        if ours_to_choose and not (folder / "cute").is_dir() and (home := self._home()):
             sys.path.insert(0, str(home))
 
     def touched_by(self, call: CallTrace) -> bool:
