@@ -78,7 +78,8 @@ def differences(old: Loaded, new: Loaded) -> Differences:
     if "sources" in listed and not _alike_but_for(differing, old, new):
         trees = (tree for side in (old, new) for tree in side.stack.trees if not tree.library)
         changed |= {str(path) for tree in trees for path in tree.paths}
-    for name in {*old.stack.overlays, *new.stack.overlays} & listed.keys() - set(lines.names()):
+    # A line knows whether a call reached it. Of other overlays, such as a + adds, loading counts.
+    for name in {*old.stack.overlays, *new.stack.overlays} & listed.keys() - changed:
         changed |= {str(s.stack.overlays[name]) for s in (old, new) if name in s.stack.overlays}
     # These reach only the kernels that use them. Any other difference, such as a flag, reaches all.
     narrow = {"sources", *packages, *old.stack.overlays, *new.stack.overlays}
