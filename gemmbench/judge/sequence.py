@@ -130,6 +130,10 @@ def call_once(tested: KernelUnderTest, problem: Problem, into: Measurement) -> N
             raise Fault("budget", f"It is outside its error budget {trial.note}.")
 
 
+def warm_layouts(tested: KernelUnderTest, part: int, parts: int) -> None:
+    layouts.call_in_combined_layouts(tested, _ragged(tested), slice(part, None, parts))
+
+
 @contextlib.contextmanager
 def recording(tested: KernelUnderTest, into: Outcome) -> Iterator[None]:
     """Turns a Fault into a failed outcome."""
@@ -174,6 +178,10 @@ def _only_shapes(tested: KernelUnderTest, timed: Sequence[Shape]) -> list[Shape]
     ]
 
 
+def _ragged(tested: KernelUnderTest) -> list[Shape]:
+    return list(dict.fromkeys(tested.fit(*shape) for shape in _RAGGED))
+
+
 def _probes(
     tested: KernelUnderTest, only: list[Shape], index_limit: int | None
 ) -> dict[str, Callable[[], object]]:
@@ -184,7 +192,7 @@ def _probes(
         return lambda: on_each(tested, only or shapes, probe)
 
     base, small, long = [_BASE], [_SMALL[tested.device]], _LONG[tested.device]
-    ragged = only or list(dict.fromkeys(tested.fit(*shape) for shape in _RAGGED))
+    ragged = only or _ragged(tested)
     probes: dict[str, Callable[[], object]] = {
         "first call": at(base, completion.probe_first_call),
         "streams": at(base, completion.probe_streams),

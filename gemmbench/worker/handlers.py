@@ -13,7 +13,7 @@ from gemmbench.backends.replay.kernel import replay_of
 from gemmbench.judge import compiled
 from gemmbench.judge.configs import configs_of, configured
 from gemmbench.judge.export import export
-from gemmbench.judge.sequence import call_once, judge_case, probe_kernel
+from gemmbench.judge.sequence import call_once, judge_case, probe_kernel, warm_layouts
 from gemmbench.judge.trials import Shared
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.kernels.kernel import Kernel
@@ -82,6 +82,10 @@ class Handlers:
             if reply.status != "crashed":  # what else was seen of that call means nothing
                 reply = outcome_of(lost, probing=False, device_is_lost=True)
             return Answer(dataclasses.asdict(reply), broken=True)
+        if isinstance(request, protocol.Probe | protocol.Warm):
+            # Many workers do these at once, and then stand by while another needs the memory.
+            self._shared.clear()
+            self._release_memory(None, always=True)
         # Whatever a kernel leaves switched, such as TF32 or autocast, must not reach the next.
         tainted = not isinstance(request, protocol.Sample) and (
             reply.fault in _TAINTING_FAULTS
@@ -144,6 +148,9 @@ class Handlers:
                 with contextlib.suppress(Fault):
                     call_once(tested, problem, Measurement())
                 return Outcome()
+            case protocol.WarmLayouts(part, parts):
+                warm_layouts(tested, part, parts)
+                return Outcome()
             case protocol.Preload() if tested.kernel.preload:
                 tested.kernel.preload()
                 return Outcome()
@@ -158,7 +165,7 @@ class Handlers:
             return error
         return None
 
-    def _release_memory(self, shape: object) -> None:
+    def _release_memory(self, shape: object, *, always: bool = False) -> None:
         """Each graph keeps a pool of its own, so without this, memory would grow with each case."""
         if self._device != "cuda" or samplers.failed_captures:
             return
@@ -167,6 +174,6 @@ class Handlers:
             for segment in torch.cuda.memory_snapshot()
             if tuple(segment["segment_pool_id"]) != (0, 0)
         )
-        if shape != self._last_shape or pooled > _SPARE_BYTES:
+        if always or shape != self._last_shape or pooled > _SPARE_BYTES:
             torch.cuda.empty_cache()
         self._last_shape = shape

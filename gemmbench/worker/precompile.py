@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from gemmbench.backends import registry, tiles
 from gemmbench.model.measurement import Case, Outcome
+from gemmbench.model.spec import Spec
 from gemmbench.stacks.builds import Build, BuildError, Target
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.machine import cores, find_gpu, host_memory
@@ -26,7 +27,8 @@ from gemmbench.worker.client import Options, Worker
 
 _Job = TypeVar("_Job")
 _BYTES_PER_BUILD = 3 * 2**30  # nvcc's peak on an sm90 kernel
-_GPU_BYTES_PER_WORKER = 6 * 2**30
+_GPU_BYTES_PER_WORKER = 4 * 2**30  # its context, and the largest probe's float64 reference
+_LAYOUT_PARTS = 8
 
 # So that a build that failed is not tried again for each case and each step of a run.
 _failed_builds: dict[Build, BuildError] = {}
@@ -108,26 +110,45 @@ def build_failure(case: Case, stack: Stack, arch: int) -> Outcome | None:
     return Outcome("crashed", str(error), "build", log=error.log) if error else None
 
 
-def cold_groups(cases: Iterable[Case], versions: object) -> list[list[Case]]:
-    """The cases of each kernel that compiles when first called, and has yet to on this stack."""
+class WarmUp(NamedTuple):
+    """Calls that make one kernel compile."""
+
+    case: Case
+    requests: list[protocol.Request[Outcome]]
+    marker: Path  # which only saves time: with no build behind it, the kernel compiles when used
+
+
+def cold_warm_ups(cases: Iterable[Case], versions: object, *, probed: bool) -> list[WarmUp]:
+    """Of each kernel that compiles when first called, and has yet to on this stack."""
+
+    def warm_up(case: Case, *requests: protocol.Request[Outcome]) -> WarmUp:
+        identity = repr((case.spec, case.tile, requests, versions, find_gpu()))
+        key = hashlib.sha256(identity.encode()).hexdigest()[:20]
+        return WarmUp(case, list(requests), cache_dir("warmed", key))
+
     groups: dict[str, list[Case]] = {}
     for case in cases:
         if (kernel := registry.builtin().get(case.spec.name)) and kernel.compiles_when_called:
-            groups.setdefault(f"{case.spec.fingerprint} {case.tile}", []).append(case)
-    return [group for group in groups.values() if not _marker(group, versions).exists()]
+            groups.setdefault(repr(protocol.Target.of(case)), []).append(case)
+    found = [warm_up(own[0], *(protocol.Warm(c.problem) for c in own)) for own in groups.values()]
+    for case, *_ in groups.values() if probed else ():
+        if not case.problem.layouts:  # the probes start from the declared ones
+            parts = layout_parts(case.spec)
+            found += (warm_up(case, protocol.WarmLayouts(part, parts)) for part in range(parts))
+    return [one for one in found if not one.marker.exists()]
 
 
-def warm(worker: Worker, group: list[Case], versions: object) -> None:
-    for case in group:
-        if worker.ask(protocol.Target.of(case), protocol.Warm(case.problem)).wrong:
-            return  # measuring will report it
-    write_text(_marker(group, versions), "")
+def layout_parts(spec: Spec) -> int:
+    """Triton compiles for each layout that is probed, which would take one worker minutes."""
+    in_any_layout = spec.uses == ("triton",) and not (spec.contiguous or spec.shapes)
+    return _LAYOUT_PARTS if in_any_layout else 0
 
 
-def _marker(group: list[Case], versions: object) -> Path:
-    """It only saves time: without the build behind it, the kernel compiles when measured."""
-    key = hashlib.sha256(repr((group, versions, find_gpu())).encode()).hexdigest()[:20]
-    return cache_dir("warmed", key)
+def warm(worker: Worker, warm_up: WarmUp) -> None:
+    for request in warm_up.requests:
+        if worker.ask(protocol.Target.of(warm_up.case), request).wrong:
+            return  # judging will report it
+    write_text(warm_up.marker, "")
 
 
 def worker_count(jobs: int, options: Options) -> int:

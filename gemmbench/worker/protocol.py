@@ -184,6 +184,15 @@ class Warm(Request[Outcome]):
     problem: Problem
 
 
+@dataclass(frozen=True)
+class WarmLayouts(Request[Outcome]):
+    """Calls the kernel in every `parts`-th layout that the probes will try, so that it compiles."""
+
+    can_repeat = False
+    part: int
+    parts: int
+
+
 class Preload(Request[Outcome]):
     can_repeat = False
 

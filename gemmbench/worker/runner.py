@@ -4,7 +4,6 @@ import contextlib
 import datetime
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -68,10 +67,19 @@ class Runner:
             self._spares.append(Worker(self.stack, self.options))
             self._spares[-1].launch()
 
+    def most_jobs(self, cases: Sequence[Case]) -> int:
+        """How many workers the compiling and the probes of these cases can keep busy."""
+        specs = {_probed_as(case.spec): case.spec for case in cases if not self._why_not(case)}
+        return sum(max(1, precompile.layout_parts(spec)) for spec in specs.values())
+
     def wait_for_spares(self) -> None:
         """So that none is still loading while a case is timed."""
         for spare in self._spares:
             spare.introduction  # noqa: B018
+
+    @property
+    def has_a_spare(self) -> bool:
+        return bool(self._spares)
 
     def restart(self) -> None:
         self._worker.close()
@@ -107,9 +115,8 @@ class Runner:
         """The whole judge, and then the timer. One measurement for each case, in order."""
         precompile.build_all(self.builds(cases))
         if self._arch and not index_limit:  # now, so that they start while the first worker does
-            kernels = {_probed_as(case.spec) for case in cases if not self._why_not(case)}
-            self.start_spares(precompile.worker_count(len(kernels), self.options) - 1)
-        self.warm_all(cases)
+            self.start_spares(precompile.worker_count(self.most_jobs(cases), self.options) - 1)
+        self.warm_all(cases, probed=True)
         probes = self.probe_cases(cases, index_limit, recall=False)
         precompile.close_all(self._spares)  # the largest cases need their memory
         self._spares = []
@@ -200,8 +207,9 @@ class Runner:
             outcomes[name] = Outcome(**probed.outcome)
 
         names = [name for name in questions if name not in outcomes]
+        longest_first = sorted(names, key=lambda name: not self._probes_slowly(questions[name][0]))
         # The largest probe needs the whole device.
-        if index_limit or not self._shared_out("Probing", names, ask):
+        if index_limit or not self._shared_out("Probing", longest_first, ask):
             with Progress("Probing", len(names)) as progress:
                 for name in names:
                     ask(self._worker, name)
@@ -230,7 +238,7 @@ class Runner:
     def compile(self, cases: Sequence[Case], *, probed: bool = True) -> None:
         """With `probed`, also the tiles that only the probes' sizes reach."""
         precompile.build_all(self.builds(cases, probed=probed))
-        self.warm_all(cases)
+        self.warm_all(cases, probed=probed)
 
     def builds(self, cases: Sequence[Case], *, probed: bool = True) -> list[Build]:
         """What nvcc has yet to build."""
@@ -239,12 +247,13 @@ class Runner:
         runnable = [case for case in cases if not self._why_not(case)]
         return precompile.builds_for(runnable, self.stack, self._arch, probed=probed)
 
-    def warm_all(self, cases: Sequence[Case]) -> None:
+    def warm_all(self, cases: Sequence[Case], *, probed: bool) -> None:
         """Has kernels that compile when first called do so, in several workers at once."""
         if self._arch:
-            versions = self.loaded
-            cold = precompile.cold_groups((c for c in cases if not self._why_not(c)), versions)
-            self._shared_out("Compiling", cold, partial(precompile.warm, versions=versions))
+            runnable = (case for case in cases if not self._why_not(case))
+            probed = probed and not self.options.quick
+            cold = precompile.cold_warm_ups(runnable, self.loaded, probed=probed)
+            self._shared_out("Compiling", cold, precompile.warm)
 
     def _shared_out(
         self, title: str, jobs: Sequence[_Job], do: Callable[[Worker, _Job], None]
@@ -299,6 +308,9 @@ class Runner:
 
     def _why_not(self, case: Case) -> str | None:
         return case.why_not(self.options.device)
+
+    def _probes_slowly(self, case: Case) -> bool:
+        return self._starts_slowly(case) or not case.spec.contiguous
 
     def _starts_slowly(self, case: Case) -> bool:
         kernel = registry.builtin().get(case.spec.name) if self._arch else None

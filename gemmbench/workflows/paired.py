@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from gemmbench.model.measurement import Case, Observed, Outcome, untimed, with_probes
+from gemmbench.stacks.machine import cores
 from gemmbench.support import processes
 from gemmbench.support.progress import Progress
 from gemmbench.timing import gpu_contention
@@ -50,17 +51,18 @@ class PairedWorkers:
     def __init__(self, old: Runner, new: Runner) -> None:
         self._sides, self._options = (old, new), old.options
         self._on_gpu = self._options.device == "cuda"
+        # Workers for each side at once. Not of users' files, which may load much or share files.
+        many = self._on_gpu and not self._options.kernels_file
+        self._room = precompile.worker_count(cores(), self._options) // 2 if many else 1
 
     def compile(self, cases: Sequence[Case], *, probed: bool = False) -> None:
         """Both sides at once, since one seldom has enough to fill the cores."""
         builds = [build for side in self._sides for build in side.builds(cases, probed=probed)]
         precompile.build_all(list(dict.fromkeys(builds)))
-        if self._on_gpu and not self._options.kernels_file:
-            room = precompile.worker_count(2 * speed.USUAL_RUNS, self._options) // 2
-            for side in self._sides:
-                side.start_spares(min(room, len({case.spec.name for case in cases})) - 1)
+        for side in self._sides:
+            side.start_spares(min(self._room, side.most_jobs(cases)) - 1)
         with self._together() as both:
-            both(lambda side: side.warm_all(cases))
+            both(lambda side: side.warm_all(cases, probed=probed))
 
     def judge(self, pairs: Sequence[PairedRun]) -> None:
         """Fills in each pair as it goes, so that an interrupt loses only the one in hand."""
@@ -93,13 +95,22 @@ class PairedWorkers:
             waiting = [
                 pair for pair in timeable if not pair.runs or speed.is_open(pair.runs, limit)
             ]
-            for side in self._sides if waiting and number else ():
-                side.restart()
+            if waiting and number:
+                self._restart(runs_left=speed.USUAL_RUNS - number % speed.USUAL_RUNS)
             title = "Again, in fresh workers" if number else "Timing"
             with Progress(title, len(waiting)) as progress:
                 for pair in waiting:
                     self._time(pair, limit)
                     progress.step(pair.case.name)
+
+    def _restart(self, runs_left: int) -> None:
+        """The workers of several runs start together, which takes little longer than one does."""
+        for side in self._sides:
+            if not side.has_a_spare:
+                side.start_spares(min(self._room - 1, runs_left))
+            side.restart()
+        for side in self._sides:
+            side.wait_for_spares()
 
     def time_once(self, case: Case, limit: SpeedThreshold) -> PairedRun:
         """One run of a case that is compiled, for a step of a search."""

@@ -59,6 +59,12 @@ def probe_combined_layouts(tested: KernelUnderTest, shapes: Sequence[Shape], eve
                 _verify(tested, trial, changes)
 
 
+def call_in_combined_layouts(tested: KernelUnderTest, shapes: Sequence[Shape], part: slice) -> None:
+    """Makes some of that probe's calls, and judges none."""
+    for _, trial, changes in list(_combinations(tested, shapes, every=False))[part]:
+        _moved(tested, changes).run(trial)
+
+
 def _combinations(
     tested: KernelUnderTest, shapes: Sequence[Shape], every: bool
 ) -> Iterator[tuple[Shape, Trial, Changes]]:
