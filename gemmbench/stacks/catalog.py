@@ -42,9 +42,10 @@ class Catalog:
         results: Path,
         config: dict[str, Any] | None = None,
         named: Callable[[], Iterable[str]] = tuple,
+        device: str | None = None,
     ) -> None:
         """`config` is what asv.conf.json holds. `named` gives the packages in kernels' `uses=`."""
-        self._named, self._lines = named, set[str]()
+        self._named, self._lines, self.device = named, set[str](), device
         self.releases, self._config = Releases(results), config or {}
         self._chosen: Repository | None = None
 
@@ -132,7 +133,8 @@ class Catalog:
         """Raises Unavailable if a point cannot be had."""
         points = tuple(dict.fromkeys(points))
         tagged = {point: tree for point in points if (tree := self._tree_of_tag(point))}
-        stack = stack_with((p for p in points if not p.commit and p not in tagged), python)
+        released = (point for point in points if not point.commit and point not in tagged)
+        stack = stack_with(released, python, self.device)
         found = [self.tree(self.repositories[p.line], p.commit) for p in points if p.commit]
         return replace(stack, points=points, trees=(*found, *tagged.values()))
 
@@ -205,7 +207,7 @@ class Catalog:
             return None
         with contextlib.suppress(Unavailable):
             if has_a_wheel(point):
-                stack_with([point])
+                stack_with([point], device=self.device)
                 return None
         return self.tree(clone, clone.point(tags[point][0]).commit)
 

@@ -4,16 +4,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gemmbench.model.point import Point
-from gemmbench.stacks import lines
 from gemmbench.stacks.listing import File, listing_of, requirements_of
 
 
-def download_size(point: Point) -> str:
+def download_size(requirement: str) -> str:
     """In words, as far as the index will say. What is not pinned is small, and left out."""
-    package = lines.get(point.line).package
-    sizes: dict[str, int] = {}
-    waiting = [Requirement(f"{package}=={point.release}")]
+    waiting = [Requirement(requirement)]
+    package, sizes = waiting[0].name, dict[str, int]()
     while waiting:
         wanted = waiting.pop()
         name = canonicalize_name(wanted.name)

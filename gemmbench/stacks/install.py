@@ -10,19 +10,25 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gemmbench.model.point import Point
-from gemmbench.stacks import index, lines, needs, tags
+from gemmbench.stacks import index, lines, needs, tags, torch_builds
 from gemmbench.stacks.bringing import package_in, with_its_needs
 from gemmbench.stacks.cache import cache_dir, finished_in, made_once
 from gemmbench.stacks.distributions import canonical
 from gemmbench.stacks.download_size import download_size
 from gemmbench.stacks.needs import ALONE, cache_tag, for_python, from_index
-from gemmbench.stacks.stack import Stack, installed_point, installed_version
+from gemmbench.stacks.stack import Stack, choose_device, installed_point, installed_version
+from gemmbench.stacks.torch_builds import TorchBuild
 from gemmbench.stacks.versions import release_point
 from gemmbench.support.errors import NoSuchRelease, Unavailable, UsageError
+from gemmbench.support.files import locked
 from gemmbench.support.progress import say
 
+_SIZE_OF_LIBRARIES = "its dependencies: several GB for a CUDA build"
 
-def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
+
+def stack_with(
+    points: Iterable[Point], python: Path | None = None, device: str | None = None
+) -> Stack:
     """In front of this environment, or of another Python's. Raises Unavailable."""
     points = tuple(dict.fromkeys(points))
     if len({point.line for point in points}) < len(points):
@@ -33,7 +39,7 @@ def stack_with(points: Iterable[Point], python: Path | None = None) -> Stack:
     environment, overlays = None, {}
     for point in (point for point in absent if lines.get(point.line).own_environment):
         with index.fetching(point):
-            environment = environment_of(point)
+            environment = environment_of(point, device)
     # Another torch brings its own Triton, which would hide the installed one.
     for point in points if environment else absent:
         if not lines.get(point.line).own_environment:
@@ -129,23 +135,45 @@ def overlay_of(source: Point | Path, python: Path | None = None) -> Path:
     return made_once(cache_dir("overlays", f"{_name(source)}-{tag}"), fill)
 
 
-def environment_of(source: Point | Path) -> Path:
-    numpy = installed_version("numpy")
+def environment_of(source: Point | Path, device: str | None = None) -> Path:
+    """Of a torch release or wheel. Unless it is for the CPU, it must fit the GPU and its driver."""
+    numpy, made = installed_version("numpy"), None
+    if isinstance(source, Path):
+        build, wanted, name = TorchBuild.of_wheel(source), str(source), _name(source)
+    elif found := torch_builds.build_of(source):
+        build, wanted, name = (
+            found,
+            f"torch==={found.version}",
+            f"{source}+{found.tag or 'default'}",
+        )
+        # Earlier releases of gemmbench left the build out of the name.
+        there = torch_builds.environments(source)
+        made = next((path for path in there if there[path].version == build.version), None)
+    else:
+        raise Unavailable(f"the package index has no wheel of {source} for this Python")
+    if choose_device(device) == "cuda":
+        torch_builds.require_fit(build)
 
-    def fill(folder: Path) -> None:
-        if isinstance(source, Path):
-            wanted, size = str(source), "its dependencies: several GB for a CUDA build"
-        else:
-            wanted, size = lines.get(source.line).requirement(source), download_size(source)
-        say(f"Installing {source} in an environment of its own. The download is {size}.")
-        venv.create(folder, symlinks=True)
+    def install(folder: Path) -> None:
         index.pip(
             *(*for_python(folder / "bin/python"), "install", "--no-user", "--no-compile"),
             *(*from_index(), wanted, f"numpy=={numpy}", "setuptools"),
         )
 
-    name = f"{_name(source)}-numpy-{numpy}-{sys.implementation.cache_tag}"
-    return made_once(cache_dir("environments", name), fill)
+    def fill(folder: Path) -> None:
+        size = download_size(wanted) if isinstance(source, Point) else _SIZE_OF_LIBRARIES
+        say(f"Installing torch {build.version} in its own environment. The download is {size}.")
+        venv.create(folder, symlinks=True)
+        install(folder)
+
+    folder = made_once(
+        cache_dir("environments", made.name if made else name + torch_builds.suffix()), fill
+    )
+    # In one made by an earlier release, pip took what lay on PYTHONPATH for installed.
+    with locked(cache_dir("locks", folder.name)):
+        if not any(folder.glob("lib/*/site-packages/numpy")):
+            install(folder)
+    return folder
 
 
 def with_requirements(stack: Stack, requirements: Sequence[str]) -> Stack:

@@ -61,6 +61,13 @@ def listing_of(package: str) -> Listing:
     return _listing(canonicalize_name(package), tuple(pip.settings().items()))
 
 
+def wheels_in(folder: Path, package: str) -> list[File]:
+    """Those of the package that fit this Python."""
+    entries = (entry for path in sorted(folder.glob("*.whl")) for entry in _in_file(path))
+    return list(filter(None, (_file(package, entry) for entry in entries)))
+
+
+@functools.cache
 def requirements_of(wheel: File) -> list[Requirement] | None:
     """What a wheel needs, if that can be learnt without downloading it."""
     with contextlib.suppress(NoAnswer, OSError, ValueError, zipfile.BadZipFile):

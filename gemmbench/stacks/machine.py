@@ -64,6 +64,13 @@ def find_gpu() -> Gpu | None:
     )
 
 
+def newest_cuda() -> tuple[int, int] | None:
+    """That the driver runs, counting a compatibility package. Ask only where there is a GPU."""
+    version = ctypes.c_int()
+    failed = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return None if failed else (version.value // 1000, version.value % 1000 // 10)
+
+
 @functools.cache
 def cpu_name() -> str:
     with contextlib.suppress(OSError):

@@ -14,6 +14,7 @@ from gemmbench.stacks.catalog import Catalog
 from gemmbench.stacks.lines import line_named
 from gemmbench.stacks.stack import SECRET, Stack, Tree
 from gemmbench.support.errors import UsageError
+from gemmbench.support.secrets import without_credentials
 
 INSTALLED, WORK_TREE = "installed", "worktree"
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(?!=)(.*)", re.DOTALL)
@@ -39,7 +40,9 @@ class Side:
         for item in _items(text):
             side._add(item, catalog)
             secret = (match := _VARIABLE.fullmatch(item)) and SECRET.search(match[1])
-            names.append(f"{item.partition('=')[0]}=hidden" if secret else item)
+            names.append(
+                f"{item.partition('=')[0]}=hidden" if secret else without_credentials(item)
+            )
         libraries = [catalog.library(point.line) or point.line for point in side.points]
         libraries += [*map(_package, side.wheels), *(str(tree.library) for tree in side.folders)]
         if len(set(libraries)) < len(libraries):
@@ -52,7 +55,9 @@ class Side:
     def stack(self, catalog: Catalog) -> Stack:
         """Raises Unavailable if a part of it cannot be had."""
         large = next((w for w in self.wheels if _needs_own_environment(_package(w))), None)
-        apart = self.python or (large and install.environment_of(large) / "bin/python")
+        apart = self.python or (
+            large and install.environment_of(large, catalog.device) / "bin/python"
+        )
         stack = catalog.stack(self.points, apart)
         wheels = {_package(w): install.overlay_of(w, apart) for w in self.wheels if w != large}
         trees = [*self.folders, *stack.trees]

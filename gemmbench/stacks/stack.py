@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from gemmbench.model.history import curve_id
 from gemmbench.model.point import Point
-from gemmbench.stacks import lines
+from gemmbench.stacks import inherited, lines, needs
 from gemmbench.stacks.builds import nvcc_version
 from gemmbench.stacks.cache import cache_dir
 from gemmbench.stacks.distributions import versions_in
@@ -19,11 +19,14 @@ from gemmbench.stacks.machine import cpu_name, find_gpu
 from gemmbench.stacks.versions import installed_version as installed_version
 from gemmbench.stacks.versions import is_older, release_point
 from gemmbench.support.errors import BrokenStack, UsageError
+from gemmbench.support.secrets import without_credentials
 
 PRECISION_VARIABLES = {
     "NVIDIA_TF32_OVERRIDE": "0 turns TF32 off in cuBLAS and cuDNN, whatever torch asks for",
     "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1 makes torch start with TF32 on for float32 matmuls",
     "TRITON_F32_DEFAULT": "it sets the precision of every tl.dot that has no input_precision",
+    "TRITON_DEFAULT_FP_FUSION": "it sets whether Triton fuses a multiply and an add, to round once",
+    "TRITON_FORCE_DISABLE_FP_FUSION": "1 stops that fusion, even where a kernel asks for it",
     "TRITON_INTERPRET": "Triton's interpreter ignores input_precision",
     "CUBLAS_EMULATE_SINGLE_PRECISION": "1 lets cuBLAS build float32 from bfloat16 products",
     "ONEDNN_DEFAULT_FPMATH_MODE": "it lets oneDNN narrow float32 on a CPU",
@@ -34,7 +37,10 @@ SECRET = re.compile("TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY$")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SPEED_VARIABLES = {
     "cpu": (*_THREAD_VARIABLES, "OPENBLAS_CORETYPE", "ATEN_CPU_CAPABILITY"),
-    "cuda": ("CUBLAS_WORKSPACE_CONFIG", "TORCH_BLAS_PREFER_CUBLASLT", "CUDA_LAUNCH_BLOCKING"),
+    "cuda": (
+        *("CUBLAS_WORKSPACE_CONFIG", "TORCH_BLAS_PREFER_CUBLASLT", "CUDA_LAUNCH_BLOCKING"),
+        *("PTXAS_OPTIONS", "DISABLE_PTXAS_OPT", "TRITON_OVERRIDE_ARCH", "TRITON_KERNEL_OVERRIDE"),
+    ),
 }
 
 
@@ -84,7 +90,10 @@ def curve_of(line: str | None, device: str) -> dict[str, str]:
 
 def _without_secrets(variables: dict[str, str]) -> dict[str, str]:
     """Reports are pasted into pull requests."""
-    return {name: "hidden" if SECRET.search(name) else value for name, value in variables.items()}
+    return {
+        name: "hidden" if SECRET.search(name) else without_credentials(value)
+        for name, value in variables.items()
+    }
 
 
 class Tree(NamedTuple):
@@ -179,12 +188,35 @@ class Stack:
         homes |= {tree.library: tree.folder for tree in self.trees if tree.library}
         return {name: home for name, home in homes.items() if name in self.libraries}
 
-    def environment(self, device: str) -> dict[str, str]:
-        variables = os.environ | self.variables
+    @property
+    def _import_path(self) -> list[str]:
         apart = self.python != sys.executable
-        inherited = (self.variables if apart else variables).get("PYTHONPATH", "")
+        return [*self.paths, *needs.import_path(Path(self.python) if apart else None)]
+
+    def _inherited(self) -> dict[str, str]:
+        """This process's variables, less those that would put the host's parts in this stack."""
+        variables, hidden = dict(os.environ), list[str]()
+        apart = self.python != sys.executable
+        varied = {
+            *self.libraries,
+            *(n for it in self.libraries for n in lines.get(it).also_affects),
+        }
+        if apart:
+            hidden += ["PYTHONPATH", "PYTHONHOME"]
+        if (apart or "triton" in varied) and variables.keys() & inherited.TRITON_PARTS:
+            fetched = self.own_environment or "triton" in self.overlays
+            if fetched or inherited.has_an_assembler(self._import_path):
+                hidden += inherited.TRITON_PARTS
+        if "ptxas" in varied:
+            hidden += inherited.ASSEMBLERS
+        if (apart or "torch" in self._homes) and (folders := variables.get("LD_LIBRARY_PATH")):
+            variables["LD_LIBRARY_PATH"] = inherited.library_path(folders, self._import_path)
+        return {name: value for name, value in variables.items() if name not in hidden}
+
+    def environment(self, device: str) -> dict[str, str]:
+        variables = self._inherited() | self.variables
         # A tree's own json.py or random.py must not break Python's start-up, so trees come later.
-        paths = [*map(str, self.overlays.values()), inherited]
+        paths = [*map(str, self.overlays.values()), variables.get("PYTHONPATH", "")]
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         if self.trees:
             variables["PYTHONDONTWRITEBYTECODE"] = "1"  # one of them may be the user's work tree
@@ -222,4 +254,6 @@ class Stack:
         record: dict[str, Any] = {"cpu": cpu_name(), **dict(sorted(versions.items()))}
         if device == "cuda" and (gpu := find_gpu()):
             record = {"gpu": gpu.name, "driver": gpu.driver, "nvcc": nvcc_version(), **record}
-        return {**record, "variables": variables_set(device) | _without_secrets(self.variables)}
+        parts = {k: v for k, v in self._inherited().items() if k in inherited.TRITON_PARTS}
+        variables = variables_set(device) | parts | _without_secrets(self.variables)
+        return {**record, "variables": variables}

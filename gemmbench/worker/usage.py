@@ -3,12 +3,12 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from gemmbench.stacks.lines.line import CallTrace, Found
+from gemmbench.stacks.lines.line import CallTrace
 from gemmbench.stacks.memory_map import loaded_binaries as loaded_binaries
 from gemmbench.stacks.sources import module_files, sources_built
 from gemmbench.worker import libraries

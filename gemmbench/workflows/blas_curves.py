@@ -29,7 +29,7 @@ def blas_part(results: Path, usual: Place, device: str) -> dict[str, str]:
     installed = release_point(loader, installed_version(loader) or "")
     recorded = {
         stack[key]
-        for stack in _stacks_on(results, usual)
+        for stack in stacks_on(results, usual)
         # Another release of the loader brings another BLAS, which is no sign of a second one.
         if key in stack and release_point(loader, str(stack.get(loader))) == installed
     }
@@ -37,7 +37,7 @@ def blas_part(results: Path, usual: Place, device: str) -> dict[str, str]:
     return {} if is_usual else {key: loaded.name}
 
 
-def _stacks_on(results: Path, place: Place) -> list[dict[str, object]]:
+def stacks_on(results: Path, place: Place) -> list[dict[str, object]]:
     """The last that was stored at each point of the curve."""
     line = place.point.line
     pattern = f"{line}{'' if place.point.commit else '-[0-9]'}*-{curve_id(place.curve)}.jsonl"

@@ -81,7 +81,7 @@ def scratch_catalog(config: Config | None, request: Request) -> Catalog:
     if config and (releases := config.results / "releases.jsonl").is_file():
         shutil.copy(releases, scratch)
     named = partial(packages_named, config, request.kernels_file)
-    catalog = Catalog(scratch, config.values if config else None, named)
+    catalog = Catalog(scratch, config.values if config else None, named, request.device)
     catalog.choose(request.repo, request.build)
     return catalog
 

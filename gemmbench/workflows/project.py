@@ -21,6 +21,7 @@ from gemmbench.store.asv_benchmarks import Benchmark
 from gemmbench.support.errors import UsageError
 from gemmbench.worker.listing import list_specs
 from gemmbench.workflows.blas_curves import blas_part
+from gemmbench.workflows.build_curves import assembler_part, torch_part
 from gemmbench.workflows.cases import matching
 from gemmbench.workflows.config import Config
 from gemmbench.workflows.named_packages import packages_named
@@ -38,14 +39,14 @@ class Project:
         self.device = request.device or os.environ.get("GEMMBENCH_DEVICE") or None
         self.on_cluster = on_cluster
         self._specs: dict[Path | None, list[Spec]] = {}
-        self._blas_parts: dict[tuple[str, str], dict[str, str]] = {}  # by line and device
+        self._host_parts: dict[tuple[str, str], dict[str, str]] = {}  # by line and device
         # Of points that were named, for a kernels file that imports what only they have.
         self._other_stacks: list[Callable[[], Stack]] = []
 
     @cached_property
     def catalog(self) -> Catalog:
         named = partial(packages_named, self.config, self.request.kernels_file)
-        catalog = Catalog(self.results, self.config.values, named)
+        catalog = Catalog(self.results, self.config.values, named, self.device)
         catalog.choose(self.request.repo, self.request.build)
         return catalog
 
@@ -93,9 +94,12 @@ class Project:
         """Where this host's measurements of the point belong."""
         library, device = self.catalog.library(point.line), self.device_of(point.line)
         usual = Place(machine_name(device), curve_of(library, device), point)
-        if (key := (point.line, device)) not in self._blas_parts:
-            self._blas_parts[key] = blas_part(self.results, usual, device)
-        return usual._replace(curve=usual.curve | self._blas_parts[key])
+        if (key := (point.line, device)) not in self._host_parts:
+            self._host_parts[key] = blas_part(self.results, usual, device)
+            if device == "cuda":
+                self._host_parts[key] |= assembler_part(self.results, usual, library)
+        parts = self._host_parts[key] | torch_part(self.results, usual)
+        return usual._replace(curve=usual.curve | parts)
 
     @property
     def has_own_suite(self) -> bool:

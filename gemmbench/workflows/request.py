@@ -49,7 +49,7 @@ class Request:
         )
         for point in self.points:
             require_line(point.line, packages_named(None, self.kernels_file))
-        return Runner(stack_with(self.points), options)
+        return Runner(stack_with(self.points, device=options.device), options)
 
     def cases(self, specs: Sequence[Spec]) -> list[Case]:
         built_in, device = self.kernels_file is None, self.chosen_device

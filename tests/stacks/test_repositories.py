@@ -73,7 +73,7 @@ def test_a_tree_has_its_submodules_and_leaves_the_repository_alone(repo, tmp_pat
 
 
 def test_a_release_with_no_wheel_comes_from_its_tag(repo, tmp_path, monkeypatch):
-    def no_wheel(points, python=None):
+    def no_wheel(points, python=None, device=None):
         if list(points):
             raise Unavailable("no wheel")
         return Stack()

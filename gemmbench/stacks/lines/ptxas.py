@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from gemmbench.stacks.cache import cache_dir
+from gemmbench.stacks.inherited import ASSEMBLERS
 from gemmbench.stacks.lines.line import CallTrace, Found, Line
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.support.errors import Unsupported, UsageError
 
-# Triton has two assemblers, and which GPUs get the second changes from release to release.
-_VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 _VERSION = r"release \d+\.\d+, V(\d+\.\d+\.\d+)"  # as --version prints it, and a cubin notes it
 # How Triton and ptxas say that one is too old for the other. Any other error is a fault.
 _MISMATCH = re.compile(
@@ -30,8 +29,8 @@ class _Ptxas(Line):
         if (binary := _binary_in(home)) is None:
             return {}
         # Inductor's own cache does not know which assembler made what it holds.
-        compiled = cache_dir("extensions", f"inductor-ptxas-{_version_of(binary)}")
-        return dict.fromkeys(_VARIABLES, str(binary)) | {"TORCHINDUCTOR_CACHE_DIR": str(compiled)}
+        compiled = cache_dir("extensions", f"inductor-ptxas-{version_of(binary)}")
+        return dict.fromkeys(ASSEMBLERS, str(binary)) | {"TORCHINDUCTOR_CACHE_DIR": str(compiled)}
 
     def sources_in(self, folder: Path) -> Path:
         if _binary_in(folder) is None:
@@ -46,8 +45,8 @@ class _Ptxas(Line):
         """Triton is asked, since it goes back to its own in silence if ours does not run."""
         if not (under_test or device == "cuda") or not (version := _chosen_by_triton()):
             return None
-        given = Path(os.environ.get(_VARIABLES[0], ""))
-        ours = under_test and _version_of(given) == version
+        given = Path(os.environ.get(ASSEMBLERS[0], ""))
+        ours = under_test and version_of(given) == version
         return Found(version, str(given) if ours else f"Triton's own copy, {version}")
 
     def touched_by(self, call: CallTrace) -> bool:
@@ -63,7 +62,7 @@ def _binary_in(folder: Path) -> Path | None:
     return next((path for one in patterns for path in folder.glob(one) if path.is_file()), None)
 
 
-def _version_of(binary: Path) -> str | None:
+def version_of(binary: Path) -> str | None:
     with contextlib.suppress(OSError):
         banner = subprocess.run([binary, "--version"], capture_output=True, text=True).stdout
         return match[1] if (match := re.search(_VERSION, banner)) else None
