@@ -31,6 +31,7 @@ def serve(requests_descriptor: int, replies_descriptor: int) -> None:
         replies.flush()
 
     start: Start = pickle.load(requests)
+    gc.disable()  # collecting while torch loads finds nothing, and takes a tenth of the start
     sources.begin(start.stand_ins)
     try:
         libraries.put_in_place(start.paths, start.load)
@@ -49,6 +50,7 @@ def serve(requests_descriptor: int, replies_descriptor: int) -> None:
     files_read.so_far()  # as they were when loaded, in case one is edited later
     send(Answer(dataclasses.asdict(introduction)))
     gc.freeze()  # or each full collection would walk all of torch, in the middle of a sample
+    gc.enable()
     phases.report_to(send)
     while introduction.versions and requests.peek(1):
         send(handlers.answer(*pickle.load(requests)))
