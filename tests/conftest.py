@@ -36,6 +36,8 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         if "GEMMBENCH_CACHE" not in os.environ:
             patch.setenv("GEMMBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Or each worker would compile its release's Python files again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         untagged = Repo(tmp_path_factory.mktemp("untagged"))
         patch.setenv("GEMMBENCH_CUTLASS_URL", str(untagged.folder))
         yield

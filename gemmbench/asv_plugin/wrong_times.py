@@ -14,9 +14,11 @@ from gemmbench.store.measurements import failures
 _TIMES = {series.method: series for series in SERIES if series is not ERROR}
 
 
-def load_without_wrong_times(load: Callable[..., Any], path: str, **options: Any) -> Any:
+def load_without_wrong_times(
+    load: Callable[..., Any], path: str, machine_name: str | None = None
+) -> Any:
     """Takes the place of asv's Results.load, through which each of its commands reads."""
-    results, folder = load(path, **options), Path(path).parent
+    results, folder = load(path, machine_name), Path(path).parent
     wrong = _wrong_results(folder, folder.stat().st_mtime_ns).get(Path(path).name)
     if not wrong:
         return results

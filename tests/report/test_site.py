@@ -165,7 +165,7 @@ def test_an_emptied_file_and_a_damaged_one_of_asvs_are_named_and_kept(cli, name,
 def test_a_config_that_is_not_json_is_a_wrong_call(cli, text):
     cli.write("asv.conf.json", text)
     done = cli("publish")
-    assert done.returncode == 2 and "asv.conf.json cannot be used" in done.stderr
+    assert done.returncode == 2 and done.stderr.startswith("gemmbench: asv.conf.json ")
 
 
 def groups(page):

@@ -40,9 +40,7 @@ def test_no_command_does_work_for_each_pair_of_shapes(tmp_path, monkeypatch, dec
     repo.commit({})
     repo.commit({})
     fake_workers(monkeypatch)
-    monkeypatch.setattr(
-        SpeedThreshold, "fewest_rounds", 3
-    )  # which grows as a logarithm, on purpose
+    monkeypatch.setattr(SpeedThreshold, "fewest_rounds", 3)  # it grows as a logarithm, on purpose
 
     def calls(count):
         (folder := tmp_path / str(count)).mkdir()
@@ -53,7 +51,13 @@ def test_no_command_does_work_for_each_pair_of_shapes(tmp_path, monkeypatch, dec
         request = Request(kernels_file=file, problems=problems, device="cpu", repo=str(repo.folder))
         with cProfile.Profile() as profile:
             every_command(request)
-        return pstats.Stats(profile).total_calls
+        # Waiting for git polls as often as the host's load makes it.
+        return sum(
+            count
+            for *_, callers in pstats.Stats(profile).stats.values()
+            for (file, *_), (count, *_) in callers.items()
+            if not file.endswith(("subprocess.py", "selectors.py"))
+        )
 
     _, one, two, three = map(calls, (2, STEP, 2 * STEP, 3 * STEP))  # the first warms the caches
     # One call for each pair of shapes would make this second difference 2·STEP².

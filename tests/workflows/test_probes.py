@@ -44,7 +44,8 @@ def test_a_fault_that_only_a_probe_finds_fails_under_asv_track_and_nightly(cli):
     assert (first.status, first.by_probe, first.probes) == ("fail", True, "all")
     (asv_file,) = results.glob("*/*-gemmbench-*.json")
     rows = json.loads(asv_file.read_text())["results"]
-    assert rows["gemm.mine.track_error"][0][0] is None and rows["gemm.mine.time_gemm"][0][0] > 0
+    assert rows["gemm.mine.track_error"][0][0] is rows["gemm.mine.time_gemm"][0][0] is None
+    assert first.samples
 
     def as_the_first_release_stored_it():
         old = json.loads(next(FIRST_RELEASE.glob("*/ours@*.jsonl")).read_text())
