@@ -9,14 +9,18 @@ from gemmbench.support.progress import plain
 _OTHERS_NAMED = 5
 _CONTENTS = {
     "builds": "compiled CUDA kernels",
+    "compared": "what compare last reported, for accept",
     "environments": "releases of torch, each installed whole",
     "extensions": "what torch.utils.cpp_extension built",
+    "listings": "the machine code of changed kernels",
     "locks": "what keeps two runs from making the same entry",
+    "models": "the products of models",
     "overlays": "installed releases and requirements",
     "probes": "probes that a kernel passed, for its exact code and stack",
     "reports": "the reports of nightly's bisections, for its site",
     "repositories": "clones",
     "searches": "what an interrupted bisect had learnt",
+    "tags": "the headers of releases that are only git tags",
     "trees": "exported and built commits",
     "triton": "Triton's compiled kernels",
     "warmed": "which kernels Triton has compiled",

@@ -1,24 +1,25 @@
 """Raising one line's alarms: from an update, from steps in its history, and from the pin."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from gemmbench.model.measurement import Case, Measurement
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.report import night as report
 from gemmbench.report import words
-from gemmbench.store.ledger import Culprit, Recheck, Worse
+from gemmbench.store.ledger import Recheck, Worse
 from gemmbench.verdicts.alarms import Alarm, Night, covering, growth, has_grown
 from gemmbench.verdicts.changes import Change, changes_of, short_id
 from gemmbench.verdicts.probing import case_is_right
 from gemmbench.verdicts.stack_changes import EarlierStack, worsened
 from gemmbench.workflows.accepted.register import Register
 from gemmbench.workflows.nightly.accepted_cases import AcceptedCases, Cover
+from gemmbench.workflows.nightly.confirming import Confirmer
 from gemmbench.workflows.nightly.following import StoredLine
-from gemmbench.workflows.nightly.recheck import Aspect, Rechecker
+from gemmbench.workflows.nightly.recheck import Rechecker
 
 
 class Watch:
@@ -27,8 +28,8 @@ class Watch:
         self._stored, self._curve, self._reasons = stored, stored.curve, dict(register.reasons)
         self._accepted_cases = AcceptedCases(register, rechecker)
         self.found = Night()
-        # Points that bisect named, and whose measurements would narrow a finding.
-        self.culprits: list[Point] = []
+        self._confirmer = Confirmer(rechecker, stored.curve)
+        self.culprits = self._confirmer.culprits
         # So that one fault is not reported again under another cause.
         self._explained: set[tuple[str, str, bool]] = set()
         self._since_pin: set[tuple[str, str, bool]] = set()
@@ -74,17 +75,19 @@ class Watch:
             self._add(self._accepted(alarm) or self._judged_by_its_cases(alarm, change))
 
     def _judged_by_its_cases(self, alarm: Alarm, change: Change) -> Alarm:
-        at = change.after
-        if good := self._baseline(change):
+        at, explained = change.after, alarm.cases <= self._explained
+        if good := self._confirmer.baseline(change):
             # Noise can place a step too early, unless a later step explains the rest.
-            later = [] if alarm.cases <= self._explained else [self._line.known[alarm.newest]]
+            later = [] if explained else [self._line.known[alarm.newest]]
             cover = self._cover(alarm, good, at, *later)
         else:
             cover = self._accepted_cases.of_stored(alarm, at, [], self._stored_at(at))
-        return self._covered(alarm, cover) or _beyond(self._confirmed(alarm, change), cover)
+        if covered := self._covered(alarm, cover):
+            return covered
+        return _beyond(self._confirmer.confirmed(alarm, change, explained=explained), cover)
 
     def _cover(self, alarm: Alarm, since: Point, *ends: Point) -> Cover | None:
-        cases = self._cases(alarm.kernel, alarm.errors)
+        cases = self._confirmer.cases(alarm.kernel, alarm.errors)
         return self._accepted_cases.of_step(alarm, cases, since, ends)
 
     def _covered(self, alarm: Alarm, cover: Cover | None) -> Alarm | None:
@@ -100,81 +103,6 @@ class Watch:
         self._reasons[alarm.id] = cover.why
         return self._accepted(alarm)
 
-    def _confirmed(self, alarm: Alarm, change: Change) -> Alarm:
-        """At the newest point, so that neither a fluke nor a slow recovery passes for a fault."""
-        newest, cases = self._line.known[alarm.newest], self._cases(alarm.kernel, alarm.errors)
-        aspect: Aspect = "speed" if alarm.of_speed else "accuracy"
-        good = self._baseline(change) or newest
-        if alarm.of_speed and (untimed := self._confirmed_despite_a_probe(alarm, good, newest)):
-            return untimed
-        rechecker = self._rechecker.able_to_show(change.largest.after)
-        seen = rechecker.compare(good, newest, cases, aspect)
-        if change.before and not seen.worse and self._kernels_file_changed(good, newest):
-            # compare reads today's file on both sides, so only stored results can show that edit.
-            stored = [step.before for step in change.steps if step.before]
-            if (held := self._rechecker.hold(stored, newest, cases, times=1)).worse:
-                return replace(alarm, state="confirmed", note="The kernels file itself was edited.")
-            seen = held if seen.unclear else seen
-        if not seen.worse:
-            return _dismissed(alarm, seen, f"Side by side, {newest} is no worse than {good}.")
-        alarm = replace(alarm, state="confirmed", note=change.largest.after.reason)
-        if all(one.on_both for one in seen.worse):
-            elsewhere = f" {good} is now wrong too, so look at the kernels file and the stack."
-            return replace(alarm, note=alarm.note + elsewhere * bool(change.before))
-        bad = change.after
-        if bad != newest and not (own := rechecker.compare(good, bad, cases, aspect)).worse:
-            if alarm.cases <= self._explained:
-                return _dismissed(alarm, own, f"Side by side, {bad} is no worse than {good}.")
-            bad = newest
-        return self._bisected(alarm, good, bad, seen.worse[0], rechecker)
-
-    def _confirmed_despite_a_probe(self, alarm: Alarm, good: Point, newest: Point) -> Alarm | None:
-        """For a slowdown with an end that fails a probe, which `compare` would not time."""
-        old, new = (
-            [m for m in self._curve.at(alarm.kernel, point) if m.problem in alarm.errors]
-            for point in (good, newest)
-        )
-        if not any(m.by_probe for m in new):
-            note = f"{good} fails a probe, so being slower than it is no regression."
-            return (
-                replace(alarm, state="refuted", note=note) if any(m.by_probe for m in old) else None
-            )
-        held = self._rechecker.hold(old, newest, self._cases(alarm.kernel, alarm.errors), times=2)
-        if any(one.change == "slower" for one in held.worse):
-            return replace(
-                alarm, state="confirmed", note="It fails a probe, so it is not bisected."
-            )
-        return _dismissed(alarm, held, f"Measured again, {newest} is no slower than {good}.")
-
-    def _baseline(self, change: Change) -> Point | None:
-        """The last good point, or an earlier one where noise has blurred the step's place."""
-        step = change.largest
-        series = self._curve.kernels[change.kernel][step.after.problem]
-        typical = (p for p, m in series if step.typical and m is step.typical[0])
-        return min([change.before, *typical]) if change.before else None
-
-    def _kernels_file_changed(self, old: Point, new: Point) -> bool:
-        project = self._rechecker.project
-        if not (repository := project.catalog.repositories.get(self._line.name)):
-            return False
-        changed = {repository.folder / name for name in repository.changed_files(old, new)}
-        return any(suite.kernels_file in changed for suite in project.suites)
-
-    def _bisected(
-        self, alarm: Alarm, good: Point, bad: Point, worst: Worse, by: Rechecker | None = None
-    ) -> Alarm:
-        (case,) = self._cases(alarm.kernel, [worst.problem])
-        found = (by or self._rechecker).bisect(alarm.id, good, bad, case, worst.change)
-        if not isinstance(found, Culprit):
-            return replace(alarm, note=f"{alarm.note} Bisecting named no point: {found}".strip())
-        by_hash = {point.hash: point for point in self._line.known.values()} | self._line.known
-        before, after = by_hash.get(found.before), by_hash.get(found.after)
-        if before and after and alarm.cause == "point" and str(after) != alarm.at:
-            self.culprits += [before, after]
-        culprit = report.point_text(after) if after else found.after
-        inner = found.in_submodule and f", through {found.in_submodule}"
-        return replace(alarm, culprit=culprit + inner)
-
     def _hold_against(self, stack: EarlierStack) -> None:
         old = stack.measurements
         if stack.curve == self._curve.stack:  # a minor update of the driver: nothing new is stored
@@ -188,7 +116,11 @@ class Watch:
                 f"The stack has changed, and {stack.point} could not be measured on the new one."
             )
             return
-        cases = [case for kernel, problem in suspects for case in self._cases(kernel, [problem])]
+        cases = [
+            case
+            for kernel, problem in suspects
+            for case in self._confirmer.cases(kernel, [problem])
+        ]
         seen = self._rechecker.hold(old, stack.point, cases, times=times) if cases else Recheck([])
         if seen.unclear:
             self.found.doubts.append(f"The stack has changed, and is not judged: {seen.unclear}.")
@@ -212,7 +144,7 @@ class Watch:
         cause = f"in {tip}, against the pinned {pin}"
         for alarm, worst in self._grouped(worse, "pin", str(pin), tip, cause):
             accepted = self._accepted(alarm) or self._covered(alarm, self._cover(alarm, pin, tip))
-            self._add(accepted or self._bisected(alarm, pin, tip, worst))
+            self._add(accepted or self._confirmer.bisected(alarm, pin, tip, worst))
 
     def _accepted(self, alarm: Alarm) -> Alarm | None:
         """None unless an acceptance covers it. If it has outgrown that, a new alarm says so."""
@@ -228,7 +160,7 @@ class Watch:
             grown = ""
         elif not grown and alarm.of_speed and then and then < newest:
             seen = self._rechecker.compare(
-                then, newest, self._cases(alarm.kernel, alarm.errors), "speed"
+                then, newest, self._confirmer.cases(alarm.kernel, alarm.errors), "speed"
             )
             slower = next(iter(seen.worse), None)
             grown = f"{slower.figures} at {slower.problem}" if slower else ""
@@ -252,7 +184,7 @@ class Watch:
         if then and (later := self._covered(alarm, self._cover(alarm, then, newest))):
             return later
         if slower and then:
-            return self._bisected(alarm, then, newest, slower)
+            return self._confirmer.bisected(alarm, then, newest, slower)
         return replace(
             alarm, culprit=self._where_it_grew(accepted, then or self._line.known[alarm.at])
         )
@@ -331,20 +263,8 @@ class Watch:
         )
         return replace(alarm, subject=at.subject)
 
-    def _cases(self, kernel: str, problems: Iterable[str]) -> list[Case]:
-        return [self._by_name[kernel, problem] for problem in problems]
-
-    @cached_property
-    def _by_name(self) -> dict[tuple[str, str], Case]:
-        return {(case.spec.name, str(case.problem)): case for case in self._line.cases}
-
     def _stored_at(self, point: Point) -> list[Measurement]:
         return list(self._stored.at(point).values())
-
-
-def _dismissed(alarm: Alarm, seen: Recheck, refutation: str) -> Alarm:
-    state = "unconfirmed" if seen.unclear else "refuted"
-    return replace(alarm, state=state, note=seen.unclear or refutation)
 
 
 def _beyond(alarm: Alarm, cover: Cover | None) -> Alarm:
