@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -21,6 +22,7 @@ torch.set_num_threads(1)
 
 
 def pytest_collection_modifyitems(items):
+    gc.freeze()  # or each full collection would walk all of torch
     if not (find_gpu() and torch.cuda.is_available()):
         for item in items:
             if item.get_closest_marker("gpu"):
@@ -35,7 +37,10 @@ def cache(tmp_path_factory):
     """
     with pytest.MonkeyPatch.context() as patch:
         if "GEMMBENCH_CACHE" not in os.environ:
-            patch.setenv("GEMMBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+            # One for all of xdist's workers, whose own folders lie side by side.
+            own = tmp_path_factory.getbasetemp()
+            shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+            patch.setenv("GEMMBENCH_CACHE", str(shared / "cache"))
         # Or each worker would compile its release's Python files again.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         untagged = Repo(tmp_path_factory.mktemp("untagged"))

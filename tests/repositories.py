@@ -13,7 +13,7 @@ import impl
 def mine(a, b):
     return impl.gemm(a, b)
 """
-_IDENTITY = {
+IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "test"), ("EMAIL", "test@example.invalid"))
@@ -29,7 +29,7 @@ class Repo:
     def git(self, *arguments):
         command = ["git", "-c", "protocol.file.allow=always", *map(str, arguments)]
         done = subprocess.run(
-            command, cwd=self.folder, env=os.environ | _IDENTITY, capture_output=True, text=True
+            command, cwd=self.folder, env=os.environ | IDENTITY, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

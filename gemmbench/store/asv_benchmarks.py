@@ -25,8 +25,10 @@ class Series(NamedTuple):
 
     def has_failed(self, m: Measurement) -> bool:
         """asv has no verdicts, only failures. A small error or an old time would look right."""
-        if m.status == "fail":
-            return m.by_probe if self is ERROR else not m.expected_wrong
+        if m.status == "fail" and self is ERROR:
+            return m.by_probe
+        if m.status == "fail":  # a library's series may have no figure even for a right result
+            return not m.expected_wrong and (self.library is None or self.read(m) is not None)
         return m.status == "crashed"
 
 

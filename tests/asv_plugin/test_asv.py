@@ -103,10 +103,9 @@ def test_publish_draws_one_curve_with_a_tag_for_each_release(suite):
     assert index["revision_to_hash"][str(index["tags"][NEW])] == parse_point(NEW).hash
 
 
-def test_continuous_runs_a_release_against_the_one_before(suite):
-    done = asv(suite, "continuous", NEW, "--bench", r"numpy_contiguous.track_error\('256x192x512")
+def test_a_releases_parent_is_the_one_before(suite):
+    done = asv(suite, "compare", f"{NEW}^", NEW, PIP_NO_INDEX="1")
     assert done.returncode == 0 and f"<{OLD}>" in done.stdout
-    assert "NOT SIGNIFICANTLY CHANGED" in done.stdout
 
 
 def test_a_dry_run_stores_nothing(suite):

@@ -12,6 +12,7 @@ from tests.conftest import Cli
 from tests.fake_workers import fake_workers
 from tests.promises.json_keys import require_promised_keys
 from tests.repositories import KERNELS, NARROW, RIGHT, Repo
+from tests.workflows.test_nightly import SUITE, config
 
 SMALL = KERNELS.replace('"float32"', '"float32", shapes="32x32x32"')
 UNRUN = SMALL.replace("import impl", "")  # for workers that only list it
@@ -40,27 +41,31 @@ def bisect(cli, *arguments):
 
 
 def test_a_planted_fault_is_found_and_reported(cli):
-    repo = Repo(cli.folder / "repo")
+    """In a suite's folder, with a src/ layout that is not installed."""
+    repo = Repo(cli.folder)
+    suite = {"asv.conf.json": config(), "benchmarks/__init__.py": "", "benchmarks/gemm.py": SUITE}
+    repo.commit(suite | {"kernels.py": SMALL, ".gitignore": "out.json\n__pycache__\n"})
     versions = {0: RIGHT, 1: "does not parse", 2: RIGHT, 3: NARROW}
-    commits = [repo.commit({"impl.py": text}, f"Number {n}") for n, text in versions.items()]
+    commits = [repo.commit({"src/impl.py": text}, f"Number {n}") for n, text in versions.items()]
     before = repo.snapshot()
-    file = cli.write("kernels.py", SMALL)
-    done = bisect(
-        cli, commits[0], "HEAD", "--repo", "repo", "--kernels", file, "--device=cpu", "--quick"
-    )
+    done = bisect(cli, commits[0], "HEAD", "--device=cpu", "--quick")
     assert "--quick leaves them out" in done.stdout
     report = done.report
     assert (done.returncode, report["change"]) == (0, "broke"), done.output
     assert [report["before"], report["after"]] == commits[2:]
-    assert (report["subject"], report["files"]) == ("Number 3", ["impl.py"])
+    assert (report["subject"], report["files"]) == ("Number 3", ["src/impl.py"])
     assert report["steps"] == 4
     assert "stepping round it" in done.output
-    assert repo.snapshot() == before
+    after = repo.snapshot().items()
+    assert {path: data for path, data in after if path in before} == before
+    assert all(
+        path in before or "bisect-report" in path.parts for path, _ in after if path.stem != "out"
+    )
     saved = torch.load(cli.folder / "bisect-report/inputs.pt")
     a, b = saved["inputs"]
     for product, fails in ((a @ b, False), (a.bfloat16().float() @ b, True)):
         assert bool(((product - saved["expected"]).abs() > saved["budget"]).any()) == fails
-    assert f"gemmbench compare {commits[2]}" in (cli.folder / "bisect-report/README.md").read_text()
+    assert f"compare ours@{commits[2]}" in (cli.folder / "bisect-report/README.md").read_text()
 
 
 def test_ends_that_agree_name_no_culprit(fake_cli):
@@ -90,7 +95,7 @@ def test_a_folder_that_is_not_a_report_is_left_alone(cli):
 
 @pytest.mark.index
 def test_numpys_strided_case_got_faster_in_2_3_0(cli):
-    done = bisect(cli, "numpy-2.2.5", "numpy-2.3.1", "-kstrided", "--shapes=256x128x256", "--quick")
+    done = bisect(cli, "numpy-2.2.6", "numpy-2.3.1", "-kstrided", "--shapes=256x128x256", "--quick")
     found = [done.report[key] for key in ("change", "before", "after")]
     assert (done.returncode, found) == (0, ["faster", "numpy-2.2.6", "numpy-2.3.0"]), done.output
     script = "import runpy, sys; sys.modules['gemmbench'] = None; runpy.run_path('reproduce.py')"
