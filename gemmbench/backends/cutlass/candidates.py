@@ -120,7 +120,8 @@ SIMT: Candidates = {
 }
 SM80_INT4: Candidates = {
     "decode": [
-        {"tile_m": 16, "tile_n": n, "warps": warps}
+        {"tile_m": 16, "tile_n": n, "warps": warps} | ahead
         for n, warps in ((64, 16), (32, 8), (32, 16), (16, 8))
+        for ahead in ({}, {"groups_ahead": 1}, {"groups_ahead": 3})
     ]
 }

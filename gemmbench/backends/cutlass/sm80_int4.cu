@@ -44,6 +44,17 @@ __device__ Mma::FragmentA dequantise(uint32_t word, const Pair (&scale)[2], cons
   return bits_as<Mma::FragmentA>(values);
 }
 
+#ifdef GROUPS_AHEAD
+// A warp has no loads in flight while it multiplies, unless it has asked L2 for its next weights.
+__device__ void prefetch(const uint4* codes, int block0, int group, int groups, int lane) {
+#pragma unroll
+  for (int j = 0; j < kColumnBlocks; ++j) {
+    const uint4* sector = codes + (size_t(block0 + j) * groups + group) * 64 + 2 * lane;
+    if (group < groups) asm volatile("prefetch.global.L2 [%0];" ::"l"(sector));
+  }
+}
+#endif
+
 __global__ void __launch_bounds__(WARPS * 32)
     int4_decode(const uint4* __restrict__ a, const uint4* __restrict__ codes,
                 const uint2* __restrict__ scales_and_zeros, __nv_bfloat16* __restrict__ out, int m,
@@ -54,7 +65,13 @@ __global__ void __launch_bounds__(WARPS * 32)
   int m0 = blockIdx.x / tiles_n * TILE_M, block0 = blockIdx.x % tiles_n * kColumnBlocks;
 
   Mma::FragmentC sum[kColumnBlocks][kRowBlocks] = {};
+#ifdef GROUPS_AHEAD
+  for (int i = 1; i < GROUPS_AHEAD; ++i) prefetch(codes, block0, warp + i * WARPS, groups, lane);
+#endif
   for (int group = warp; group < groups; group += WARPS) {
+#ifdef GROUPS_AHEAD
+    prefetch(codes, block0, group + GROUPS_AHEAD * WARPS, groups, lane);
+#endif
     uint4 words[kColumnBlocks][2], activations[kRowBlocks][kChunks];
     uint2 factors[kColumnBlocks];
 #pragma unroll
