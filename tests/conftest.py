@@ -21,8 +21,11 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     gc.freeze()  # or each full collection would walk all of torch
+    for item in items:
+        if item.get_closest_marker("slow") and "slow" not in config.option.markexpr:
+            item.add_marker(pytest.mark.skip(reason="slow: run it with -m slow"))
     if not (find_gpu() and torch.cuda.is_available()):
         for item in items:
             if item.get_closest_marker("gpu"):

@@ -96,7 +96,8 @@ class NotCompared(NamedTuple):
 
 def opening(old: Loaded, new: Loaded, found: Differences) -> str:
     rows = [["", old.name, new.name], *([name, *pair] for name, pair in found.listed.items())]
-    shared = {name: value for name, value in old.record.items() if name not in found.listed}
+    alike = (item for item in old.record.items() if item in new.record.items())
+    shared = {name: value for name, value in alike if name not in found.listed}
     parts = [terminal.table(rows) if found.listed else _NOTHING_DIFFERS]
     parts.append(terminal.paragraph(f"On both: {words.stack_text(shared)}"))
     parts += [terminal.paragraph(f"Warning: {warning}") for warning in found.warnings]

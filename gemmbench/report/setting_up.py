@@ -53,5 +53,5 @@ def case_table(listing: CaseList) -> str:
 
 def preparation_text(done: Preparation) -> str:
     missing = [f"Not prepared: {point}: {reason}" for point, reason in done.unavailable.items()]
-    advice = f"Copy wheels/ and builds/ from {done.cache} into the host's cache folder."
+    advice = f"Copy wheels/, tags/ and builds/ from {done.cache} into the host's cache folder."
     return plain("\n".join([*missing, *done.failed_builds, advice]))

@@ -1,12 +1,13 @@
 """On each GPU from Ampere on, a built-in kernel fits, or is skipped with the reason."""
 
+import ctypes
 import math
 import re
 
 import pytest
 
 from gemmbench.backends import registry, tiles
-from gemmbench.stacks.builds import Target
+from gemmbench.stacks.builds import Target, nvcc_version
 from gemmbench.support.errors import Unsupported
 
 pytest.importorskip("triton")
@@ -14,6 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 
 from tests.backends.test_cutlass import root_of  # noqa: E402
 from tests.backends.triton_compiles import NAMES, SHARED_BYTES, compiled, shared_bytes  # noqa: E402
+
+PORTABLE = [f"cutlass-{name}" for name in ("simt", "sm80-tf32", "sm80-bf16", "sm80-int4")]
 
 
 def buffers(tile):
@@ -69,5 +72,15 @@ def test_each_cutlass_kernel_is_for_this_gpu_and_fits_or_says_what_it_needs(arch
                 step = (tile["tile_m"] + tile["tile_n"]) * tile["tile_k"]
                 size = math.prod([step, tile["stages"], kernel.operation.format.a.size])
                 assert size <= SHARED_BYTES[arch]
-    portable = {f"cutlass-{name}" for name in ("simt", "sm80-tf32", "sm80-bf16", "sm80-int4")}
-    assert built > portable if arch == 90 else built == portable
+    assert built > set(PORTABLE) if arch == 90 else built == set(PORTABLE)
+
+
+@pytest.mark.slow
+@pytest.mark.index
+@pytest.mark.skipif(not nvcc_version(), reason="needs nvcc")
+@pytest.mark.parametrize("arch", SHARED_BYTES)
+@pytest.mark.parametrize("name", PORTABLE)
+def test_each_portable_cutlass_kernel_compiles(name, arch):
+    for tile in tiles.every(name, arch):
+        build = registry.builtin()[name].build(Target(arch, root_of("4.2.0")), tile)
+        assert ctypes.CDLL(str(build.ensure())).gemm_run

@@ -7,6 +7,8 @@ import pytest
 
 from gemmbench.report import comparison
 from gemmbench.report.comparison import sentence
+from gemmbench.stacks.differences import Loaded, differences
+from gemmbench.stacks.stack import Stack
 from gemmbench.verdicts.compare import worst_first
 from tests.histories import UNDECIDED
 from tests.verdicts.test_compare import row, seen
@@ -88,3 +90,11 @@ def test_a_comment_keeps_its_total_within_githubs_limit(name):
     assert len(comment.encode()) < 65_000 and "\n| total | 900 |" in comment
     assert comment.count("<details>") == comment.count("</details>") == 4
     assert "more, which --json lists" in comment and "To reproduce" in comment
+
+
+def test_a_blas_that_came_with_one_side_is_not_said_to_be_on_both():
+    old, new = (
+        Loaded(n, Stack(), {"cpu": "X", "numpy": n, "blas": blas, "variables": {}}, {}, None)
+        for n, blas in [("2.2.6", "OpenBLAS 0.3.29"), ("2.3.5", "OpenBLAS 0.3.30")]
+    )
+    assert comparison.opening(old, new, differences(old, new)).endswith("On both: cpu X")
