@@ -32,6 +32,10 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton would report its frozen objects as leaks
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """A cache of the tests' own, unless GEMMBENCH_CACHE names a prepared one.
