@@ -139,6 +139,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.slow
 def test_the_scripts_find_tools_that_came_with_a_borrowed_torch(wheel, tmp_path):
     checkout = shutil.copytree(wheel.parent, tmp_path / "checkout")
     shutil.copytree(ROOT / "scripts", checkout / "scripts")

@@ -29,3 +29,5 @@ jobs:
           cache: pip
 
       - run: scripts/test
+
+      - run: scripts/test -m slow

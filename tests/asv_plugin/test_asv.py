@@ -65,6 +65,7 @@ def test_asv_holds_the_same_figures_as_the_whole_measurements(suite):
             assert version == m.fingerprint
 
 
+@pytest.mark.slow
 def test_track_lists_the_same_benchmarks_as_asvs_discovery_and_keeps_its_figures(suite):
     files = {path: path.read_text() for path in suite.glob("results/*/*-gemmbench-*.json")}
     listed = (suite / "results/benchmarks.json").read_text()
@@ -108,6 +109,7 @@ def test_a_releases_parent_is_the_one_before(suite):
     assert done.returncode == 0 and f"<{OLD}>" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_dry_run_stores_nothing(suite):
     before = store.read_all(suite / "results")
     assert asv(suite, "run", NEW, "--dry-run", "--bench", "strided.*127x129x255").returncode == 0

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from gemmbench.model.problem import DEFAULT_PROBLEMS
 from gemmbench.store import tracked_cases
 from tests.conftest import ROOT, run_module
@@ -11,6 +13,7 @@ globals().update(gemmbench.Suite("kernels.py", cpu_shapes=["32x32x32"]).benchmar
 """
 
 
+@pytest.mark.slow
 def test_a_suite_tracks_its_own_commits(cli):
     config = json.loads((ROOT / "asv.conf.json").read_text()) | {"project": "mine"}
     repo = Repo(cli.folder)

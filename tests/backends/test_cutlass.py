@@ -28,6 +28,7 @@ def build_of(name, release, arch=90):
     return build_at(name, root_of(release), arch)
 
 
+@pytest.mark.slow
 @pytest.mark.index
 @pytest.mark.skipif(not nvcc_version(), reason="needs nvcc")
 def test_a_kernel_compiles_against_a_real_release_with_no_gpu():

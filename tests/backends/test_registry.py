@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from gemmbench.backends import registry
 from tests.conftest import ROOT
 from tests.copies import copy_of_gemmbench, edit
@@ -48,6 +50,7 @@ def test_listing_the_kernels_imports_none_of_their_libraries():
     assert not {"torch", "triton", "numpy", "packaging", "msgspec", "pynvml"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_a_new_backend_is_one_file(cli):
     (copy_of_gemmbench(cli.folder) / "backends/banded.py").write_text(BACKEND)
     done = cli.check("-k", "banded", "--shapes", "40x32x48", "--device", "cpu")
@@ -97,6 +100,7 @@ def test_only_an_edit_to_what_a_kernel_computes_starts_a_new_curve(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_commit_of_gemmbench_supplies_the_built_in_kernels_or_says_why_not(cli):
     repo = Repo(cli.folder / "clone")
     first = repo.commit({"gemmbench/kernels/tiles.json": "{}"})

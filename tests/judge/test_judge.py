@@ -42,8 +42,22 @@ def test_a_planted_fault_gets_its_own_diagnosis(monkeypatch, name):
     assert says in outcome.reason
 
 
-# The score has every twin, and test_combinations.py has each at a few shapes.
-@pytest.mark.parametrize("name", [*CORRECT, "uint4", "bfloat16 op=grouped"])
+# One of each kind. The score has every twin, and test_combinations.py has each at a
+# few shapes.
+ALWAYS_RUN = {
+    *("library_order", "tf32_truncated_with_a_truncating_accumulator", "three_tf32_products"),
+    *("bfloat16_split_k", "like_atomics", "fp8_promoted", "int4_unsigned_and_rounded_twice"),
+    *("unfused_bias_and_gelu", "bfloat16 op=grouped"),
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in ALWAYS_RUN else pytest.mark.slow)
+        for name in [*CORRECT, "uint4", "bfloat16 op=grouped"]
+    ],
+)
 def test_a_correct_kernel_passes(monkeypatch, name):
     if name != "library_order":
         with_fewer_sizes(monkeypatch)

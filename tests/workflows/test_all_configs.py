@@ -5,6 +5,7 @@ import pytest
 OPTIONS = ("--device=cpu", "--shapes=32x32x64", "--all-configs", "--quick")
 
 
+@pytest.mark.slow
 def test_each_declared_configuration_is_judged_and_only_the_first_without_the_flag(cli):
     file = cli.write(
         "kernels.py",

@@ -93,6 +93,7 @@ def test_a_folder_that_is_not_a_report_is_left_alone(cli):
     assert (done.returncode, "left alone" in done.output) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.index
 def test_numpys_strided_case_got_faster_in_2_3_0(cli):
     done = bisect(cli, "numpy-2.2.6", "numpy-2.3.1", "-kstrided", "--shapes=256x128x256", "--quick")

@@ -86,6 +86,7 @@ def test_a_hang_among_many_quick_timed_calls_still_times_out(cli):
     )
 
 
+@pytest.mark.slow
 def test_the_timeout_does_not_count_importing_or_compiling(cli):
     cli.write("slow_to_import.py", "import time; time.sleep(5)")
     file = cli.write(

@@ -127,6 +127,7 @@ def test_wheels_are_sides_and_a_file_that_stops_importing_is_a_regression(cli):
     assert "gone" in done.report["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.index
 def test_an_older_numpy_regresses_the_strided_case(cli):
     done = compare(cli, "numpy-2.3.0", "numpy==2.2.6", "-kstrided/256x256x256-uniform", *QUICKLY)

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from gemmbench import store
 from gemmbench.model.problem import Problem
 from gemmbench.report import comparison
@@ -34,6 +36,7 @@ COUNTED = """
 """
 
 
+@pytest.mark.slow
 def test_a_fault_that_only_a_probe_finds_fails_under_asv_track_and_nightly(cli):
     files = {"asv.conf.json": config(), "kernels.py": KERNELS, "impl.py": DROPS_THE_TAIL}
     Repo(cli.folder).commit(files | {"benchmarks/__init__.py": "", "benchmarks/gemm.py": SUITE})
@@ -70,6 +73,7 @@ def test_a_fault_that_only_a_probe_finds_fails_under_asv_track_and_nightly(cli):
     assert (change["change"], change["problems"]) == ("broke", ["32x32x32", "64x64x64"])
 
 
+@pytest.mark.slow
 def test_a_pass_stands_until_the_kernel_or_a_file_that_it_reads_changes(cli, monkeypatch):
     monkeypatch.chdir(cli.folder)
     edited = [

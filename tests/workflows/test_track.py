@@ -62,6 +62,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_a_killed_run_loses_only_the_point_in_progress_and_the_next_resumes(cli):
     cli.write("kernels.py", KERNELS)
     results, worker = cli.folder / "results", cli.folder / "worker"
@@ -94,6 +95,7 @@ def test_a_killed_run_loses_only_the_point_in_progress_and_the_next_resumes(cli)
     assert again.returncode == 0 and "Already stored: 2 of 2" in again.stderr
 
 
+@pytest.mark.slow
 def test_jobs_on_other_hosts_store_their_point_and_asvs_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     request = Request(

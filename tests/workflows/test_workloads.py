@@ -114,6 +114,7 @@ def test_a_damaged_workload_is_a_wrong_call_and_writes_nothing(cli, step, comman
     assert [path.name for path in cli.folder.iterdir()] == [step]
 
 
+@pytest.mark.slow
 def test_a_night_follows_the_installed_torch_in_a_job(cli, step):
     options = ("--workload", step, "-k", GRADIENT, "--quick", "--no-commit", "--json", "out.json")
     done = cli("nightly", *options, GITHUB_STEP_SUMMARY="")
@@ -148,6 +149,7 @@ def test_compare_names_the_product_that_another_torch_gets_wrong(cli, step):
         assert "Total GEMM time: " in text and "over only 1 of 2 products" in text
 
 
+@pytest.mark.slow
 def test_a_suites_workload_is_tracked_and_its_fault_bisected_to_a_script(cli, step):
     torches = Repo(cli.folder / "torches")
     torches.commit({"torch/__init__.py": TORCH})
