@@ -3,6 +3,7 @@
 import ast
 import re
 
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -60,6 +61,7 @@ FLAWS = {
     st.sampled_from(["plain", "reference", "inputs"]),
     st.sampled_from(sorted(FLAWS)),
 )
+@pytest.mark.slow
 def test_a_wrong_kernel_fails_and_advice_names_nothing_refused(storage, further, own, flaw):
     declared = storage | further
     plain = gemmbench.kernel(**declared)(print).operation

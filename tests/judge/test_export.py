@@ -35,6 +35,7 @@ def exported(name, problem, folder, **options):
         "nan_swallowed",
     ],
 )
+@pytest.mark.slow
 def test_a_fault_that_only_a_probe_finds_shows_on_the_saved_inputs(name, tmp_path):
     reply, _, wrong = exported(name, "64x128x256", tmp_path)
     assert (wrong, reply.hidden) == (True, False)

@@ -32,7 +32,23 @@ def with_fewer_sizes(monkeypatch):
     monkeypatch.setattr(planted, "INDEX_LIMIT", 2**17)
 
 
-@pytest.mark.parametrize("name", PLANTED)
+def each_of(names, *, slow):
+    marked = (pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names)
+    return pytest.mark.parametrize("name", list(marked))
+
+
+# These show only at large shapes, or after every other probe has run.
+FOUND_LATE = {
+    *("the_grid_stops_at_65535", "fp8_never_promoted", "the_large_tile_drops_its_tail"),
+    *("fourteen_bit_accumulator", "small_scales_underflow", "loses_bits_when_timed"),
+    *("offsets_cached_on_the_host", "tf32_at_one_timed_shape", "one_tile_for_each_multiprocessor"),
+    *("does_nothing_when_timed", "least_scale_becomes_zero", "one_experts_scales_for_all"),
+    *("split_k_leaves_out_the_bias", "own_reference_by_way_of_float16", "bias_cached"),
+    *("mx_weights_scaled_in_float16", "own_reference_swallows_nan", "a_long_loop_stops_one_short"),
+}
+
+
+@each_of(PLANTED, slow=FOUND_LATE)
 def test_a_planted_fault_gets_its_own_diagnosis(monkeypatch, name):
     kernel, kind, says = PLANTED[name]
     if kind in ("layout", "range", "scales", "special-values", "stale"):  # which come late
@@ -49,15 +65,10 @@ ALWAYS_RUN = {
     *("bfloat16_split_k", "like_atomics", "fp8_promoted", "int4_unsigned_and_rounded_twice"),
     *("unfused_bias_and_gelu", "bfloat16 op=grouped"),
 }
+RIGHT = [*CORRECT, "uint4", "bfloat16 op=grouped"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=() if name in ALWAYS_RUN else pytest.mark.slow)
-        for name in [*CORRECT, "uint4", "bfloat16 op=grouped"]
-    ],
-)
+@each_of(RIGHT, slow=set(RIGHT) - ALWAYS_RUN)
 def test_a_correct_kernel_passes(monkeypatch, name):
     if name != "library_order":
         with_fewer_sizes(monkeypatch)

@@ -133,6 +133,7 @@ def test_asv_gets_a_benchmark_for_each_kind_of_call(cli, step):
     }
 
 
+@pytest.mark.slow
 def test_compare_names_the_product_that_another_torch_gets_wrong(cli, step):
     repo = Repo(cli.folder / "repo")
     repo.commit({"torch/__init__.py": TORCH})
