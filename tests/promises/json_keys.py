@@ -12,7 +12,7 @@ _COMPARED = _CASE + (
 )
 _FINDING = (
     "id machine line kernel shapes kind last_good first_bad fixed_in before after open reason "
-    "change problems stack sentence bisect"
+    "change problems stack sentence bisect side_by_side"
 )
 _ALARM = (
     "id machine line kernel change cause since at newest errors sentence state note culprit subject"
@@ -28,7 +28,7 @@ _KEYS = {
     "speed": {"": "results", "results": _CHECKED},
     "tune": {"": "results", "results": "kernel class tile speed reason"},
     "track": {
-        "": "measured not_measured changes lightly_judged undecided bits_changed totals",
+        "": "measured not_measured changes lightly_judged undecided bits_changed totals unseen",
         "bits_changed": "kernel before after problems",
         "changes": "kernel change before after problems sentence",
     },

@@ -10,6 +10,7 @@ from gemmbench.report import check as check_report
 from gemmbench.report import comparison as comparison_report
 from gemmbench.report import track as track_report
 from gemmbench.report.setting_up import case_table
+from gemmbench.support import processes
 from gemmbench.verdicts.speed import SpeedThreshold
 from gemmbench.workflows.check import check
 from gemmbench.workflows.compare import compare, sides_of
@@ -40,6 +41,8 @@ def test_no_command_does_work_for_each_pair_of_shapes(tmp_path, monkeypatch, dec
     repo.commit({})
     repo.commit({})
     fake_workers(monkeypatch)
+    # It walks all of the host's processes, and git leaves none behind.
+    monkeypatch.setattr(processes, "signal_session", lambda *_: None)
     monkeypatch.setattr(SpeedThreshold, "fewest_rounds", 3)  # it grows as a logarithm, on purpose
 
     def calls(count):
