@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmbench.stacks import blas, lines, needs
+from gemmbench.stacks import blas, lines
 from gemmbench.stacks.distributions import distribution
 from gemmbench.stacks.lines import Line
 from gemmbench.stacks.stack import Stack, Tree
@@ -34,9 +34,7 @@ class Loaded(NamedTuple):
 
     def version_of(self, package: str) -> str:
         """Of one that only the other side names, so that this side's worker did not look."""
-        own = self.stack.other_python or self.stack.own_environment
-        paths = needs.import_path(Path(self.stack.python) if own else None)
-        found = distribution(package, [*self.stack.paths, *paths])
+        found = distribution(package, self.stack.import_path)
         return found.version if found else "absent"
 
     def home(self, library: str) -> str:

@@ -189,14 +189,17 @@ class Stack:
         return {name: home for name, home in homes.items() if name in self.libraries}
 
     @property
-    def _import_path(self) -> list[str]:
-        apart = self.python != sys.executable
-        return [*self.paths, *needs.import_path(Path(self.python) if apart else None)]
+    def _is_apart(self) -> bool:
+        return self.python != sys.executable
+
+    @property
+    def import_path(self) -> list[str]:
+        """The whole of a worker's, without starting one."""
+        return [*self.paths, *needs.import_path(Path(self.python) if self._is_apart else None)]
 
     def _inherited(self) -> dict[str, str]:
         """This process's variables, less those that would put the host's parts in this stack."""
-        variables, hidden = dict(os.environ), list[str]()
-        apart = self.python != sys.executable
+        variables, hidden, apart = dict(os.environ), list[str](), self._is_apart
         varied = {
             *self.libraries,
             *(n for it in self.libraries for n in lines.get(it).also_affects),
@@ -205,12 +208,12 @@ class Stack:
             hidden += ["PYTHONPATH", "PYTHONHOME"]
         if (apart or "triton" in varied) and variables.keys() & inherited.TRITON_PARTS:
             fetched = self.own_environment or "triton" in self.overlays
-            if fetched or inherited.has_an_assembler(self._import_path):
+            if fetched or inherited.has_an_assembler(self.import_path):
                 hidden += inherited.TRITON_PARTS
         if "ptxas" in varied:
             hidden += inherited.ASSEMBLERS
         if (apart or "torch" in self._homes) and (folders := variables.get("LD_LIBRARY_PATH")):
-            variables["LD_LIBRARY_PATH"] = inherited.library_path(folders, self._import_path)
+            variables["LD_LIBRARY_PATH"] = inherited.library_path(folders, self.import_path)
         return {name: value for name, value in variables.items() if name not in hidden}
 
     def environment(self, device: str) -> dict[str, str]:

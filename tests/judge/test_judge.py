@@ -58,8 +58,7 @@ def test_a_planted_fault_gets_its_own_diagnosis(monkeypatch, name):
     assert says in outcome.reason
 
 
-# One of each kind. The score has every twin, and test_combinations.py has each at a
-# few shapes.
+# One of each kind. The score has every twin, and test_combinations.py has each at a few shapes.
 ALWAYS_RUN = {
     *("library_order", "tf32_truncated_with_a_truncating_accumulator", "three_tf32_products"),
     *("bfloat16_split_k", "like_atomics", "fp8_promoted", "int4_unsigned_and_rounded_twice"),
