@@ -26,4 +26,4 @@ def test_cutlass_s_older_python_interface_is_not_taken_for_the_dsl(tmp_path, mon
 @pytest.mark.parametrize("release", ["4.2.1", "4.3.5"])
 def test_the_kernel_passes_on_a_real_release(cli, release):
     done = cli.check(f"--point=cutlass-dsl-{release}", "-k=cutlass-dsl-bf16")
-    assert {row["status"] for row in done.report["results"]} == {"pass"}, done.output
+    assert (done.returncode, done.report["verdict"]) == (0, "pass"), done.output

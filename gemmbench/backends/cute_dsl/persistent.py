@@ -39,7 +39,7 @@ def staged_buffer(allocator: Any, rows: int) -> Any:
 
 def tma_source(pointer: Any, size: Any, k: Any, rows: int) -> Any:
     """The atom that loads `rows` of a K-major matrix, and that matrix as TMA addresses it."""
-    stride = cute.assume(Int64(k), divby=8)
+    stride = cute.assume(k, divby=8)
     matrix = cute.make_tensor(pointer, cute.make_layout((size, k), stride=(stride, 1)))
     one_stage = cute.slice_(staged_layout(rows), (None, None, 0))
     load = cpasync.CopyBulkTensorTileG2SOp()
@@ -65,19 +65,39 @@ def tensor_cores() -> Any:
     return cute.make_tiled_mma(cute.make_mma_atom(atom), (MULTIPLIERS // WARPGROUP, 1, 1))
 
 
+def side_by_side(words: Any, first: int, thread: Any) -> Any:
+    """Four threads hold two columns each of four blocks. They swap, to hold one block's eight."""
+    own = [words[first + 2 * block] for block in range(4)]
+    for distance, low in ((1, 0), (1, 2), (2, 0), (2, 1)):
+        high, is_upper = low + distance, 0 - thread // distance % 2  # all ones, or all zeros
+        sent = own[high] ^ ((own[low] ^ own[high]) & is_upper)
+        change = sent ^ cute.arch.shuffle_sync_bfly(sent, distance)
+        own[low] ^= change & is_upper
+        own[high] ^= change ^ (change & is_upper)
+    eight = registers(4, Int32)
+    for index, word in enumerate(own):
+        eight[index] = word
+    return eight
+
+
+def store(words: Any, address: Any) -> None:
+    pointer = cute.make_ptr(Int32, address, cute.AddressSpace.gmem, assumed_align=16)
+    cute.autovec_copy(words, cute.make_tensor(pointer, cute.make_layout(4)))
+
+
 @cute.kernel
 def dsl_gemm(
     load_a: cute.CopyAtom,
     a: cute.Tensor,
     load_b: cute.CopyAtom,
     b: cute.Tensor,
-    pairs: cute.Tensor,
+    out: Int64,
     mma: cute.TiledMma,
     m: Int32,
     n: Int32,
     k: Int32,
 ) -> None:
-    """`pairs` is the output, with two neighbours in each 32-bit word."""
+    """`out` is an address, since DSL 4.2 cannot compile a tensor with 64-bit strides."""
     thread, first_tile = cute.arch.thread_idx()[0], cute.arch.block_idx()[0]
     blocks = cute.arch.grid_dim()[0]
     warp = cute.arch.make_warp_uniform(cute.arch.warp_idx())
@@ -145,18 +165,20 @@ def dsl_gemm(
 
             rounded.store(total.load().to(BFloat16))
             tile_m, tile_n = tile_position(index, tiles_m, tiles_n)
-            for word in cutlass.range_constexpr(cute.size(words)):
-                row = tile_m * TILE_M + places[2 * word][0]
-                column = tile_n * TILE_N + places[2 * word][1]
-                if row < m and column < n:
-                    pairs[row, column // 2] = words[word]
+            for half in cutlass.range_constexpr(2):
+                row = tile_m * TILE_M + places[2 * half][0]
+                for span in cutlass.range_constexpr(TILE_N // 32):
+                    eight = side_by_side(words, half + 8 * span, thread)
+                    column = tile_n * TILE_N + 32 * span + 8 * (thread % 4)
+                    if row < m and column < n:
+                        store(eight, out + 2 * (Int64(row) * Int64(n) + Int64(column)))
 
 
 @cute.jit
 def start(
     a: cute.Pointer,
     b: cute.Pointer,
-    out: cute.Pointer,
+    out: Int64,
     m: Int32,
     n: Int32,
     k: Int32,
@@ -165,8 +187,7 @@ def start(
 ) -> None:
     load_a, matrix_a = tma_source(a, m, k, TILE_M)
     load_b, matrix_b = tma_source(b, n, k, TILE_N)
-    pairs = cute.make_tensor(out, cute.make_layout((m, n // 2), stride=(Int64(n // 2), 1)))
-    dsl_gemm(load_a, matrix_a, load_b, matrix_b, pairs, tensor_cores(), m, n, k).launch(
+    dsl_gemm(load_a, matrix_a, load_b, matrix_b, out, tensor_cores(), m, n, k).launch(
         grid=(blocks, 1, 1),
         block=(WARPGROUP + MULTIPLIERS, 1, 1),
         min_blocks_per_mp=1,
@@ -175,11 +196,10 @@ def start(
 
 
 def _arguments(addresses: tuple[int, ...], sizes: tuple[int, ...], stream: int) -> list[Any]:
-    pointers = [
-        make_ptr(dtype, address, cute.AddressSpace.gmem, assumed_align=16)
-        for dtype, address in zip((BFloat16, BFloat16, Int32), addresses, strict=True)
-    ]
-    return [*pointers, *map(Int32, sizes), CUstream(stream)]
+    a, b = (
+        make_ptr(BFloat16, at, cute.AddressSpace.gmem, assumed_align=16) for at in addresses[:2]
+    )
+    return [a, b, Int64(addresses[2]), *map(Int32, sizes), CUstream(stream)]
 
 
 @functools.cache
