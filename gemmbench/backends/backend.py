@@ -40,6 +40,7 @@ class BuiltIn(Kernel):
 
     first_tile: Tile | None = None  # what tiles.choose gives until tiles.json has a row for it
     candidates: Candidates = field(default_factory=dict)
+    for_decoding: bool = False  # so its rule is fitted on a few rows by many weights
     reproducer: WriteReproducer | None = None
 
     @classmethod

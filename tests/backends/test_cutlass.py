@@ -120,6 +120,12 @@ def test_block_scales_are_stored_tile_by_tile_and_then_with_rows_fastest():
     assert torch.equal(by_block.view(3, 16)[:, :2], scale_b)
 
 
+def test_a_narrow_tile_gets_its_own_rows_of_block_scales_together():
+    scale_a = torch.rand(40, 3)
+    by_tile, _ = pack_block_scales(None, None, scale_a, torch.rand(3, 2), rows=16)[2].chunk(2)
+    assert torch.equal(by_tile.view(8, 3, 16)[1], scale_a[16:32].t())
+
+
 def test_plain_packing_is_signed_with_even_k_in_the_low_nibble():
     codes = torch.tensor([[-8, 1], [7, -1]], dtype=torch.int8)
     assert pack_plain(None, codes)[1].view(torch.uint8).tolist() == [0x78, 0xF1]

@@ -42,25 +42,27 @@ def _for_a_rule(*tiles: Tile) -> Candidates:
     return {ANY_SHAPE: [tile | {"swizzle": 8} for tile in tiles]}
 
 
-def _few_tiles(k: int) -> list[Tile]:
-    """Only the cooperative schedule, whose tiles have 128 rows, can split or stream K."""
-    return [
-        _sm90(64, 16, k, (1, 1), pingpong=1) | {"swap": 1},
-        _sm90(64, 64, k, (1, 1), pingpong=1),
-        *(_sm90(128, n, k, (1, 1)) | {"swap": 1, "split_k": 1} for n in (16, 64)),
-        _sm90(128, 128, k, (1, 1)) | {"split_k": 1},
+def _splitting(m: int, n: int, k: int, cluster: tuple[int, int] = (1, 1)) -> Tile:
+    """Only the cooperative schedule, with 128 rows or more, can split K. 0 splits streams it."""
+    return _sm90(m, n, k, cluster) | {"split_k": 1, "splits": 0}
+
+
+def _swapped(k: int, narrowest_k: int, widths: tuple[int, ...]) -> list[Tile]:
+    """The tile's N then runs along the problem's M, which it can fit in steps finer than 64.
+
+    TMA is slow on rows past the end of A, so a cluster lies along the problem's N.
+    """
+    tiles = [
+        _sm90(64, 16, narrowest_k, (1, 1), pingpong=1),
+        _splitting(128, 64, k),
+        *(_splitting(128, n, k, (2, 1)) for n in widths),
     ]
+    return [tile | {"swap": 1} for tile in tiles]
 
 
 def sm90(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype)
-    return _for_a_rule(
-        *_few_tiles(k),
-        _sm90(64, 128, k, (2, 1), pingpong=1),
-        _sm90(128, 128, k, (2, 1), pingpong=1),
-        _sm90(128, 256, k, (2, 1)),
-        _sm90(128, 256, k, (2, 1)) | {"split_k": 1},
-    )
+    return _for_a_rule(*_swapped(k, 2 * k, (64, 128, 160, 192)), _splitting(128, 256, k, (2, 1)))
 
 
 def sm90_fused(dtype: str) -> Candidates:
@@ -75,9 +77,7 @@ def sm90_int4(dtype: str) -> Candidates:
     """Its weights are always the first operand."""
     k = elements_in(_SWIZZLE_BYTES, dtype)
     tiles = [
-        _sm90(64, 16, 128, (1, 1), pingpong=1),
-        *(_sm90(128, n, 128, (1, 1)) | {"split_k": 1} for n in (16, 64)),
-        _sm90(256, 16, 128, (1, 1)) | {"split_k": 1},
+        *(_splitting(128, n, 128) for n in (16, 64)),
         _sm90(128, 128, k, (1, 1)),
         _sm90(128, 256, k, (2, 1)),
     ]
@@ -85,16 +85,13 @@ def sm90_int4(dtype: str) -> Candidates:
 
 
 # Promoting FP8 sums takes a second accumulator, which leaves registers for smaller tiles only.
-SM90_PROMOTING = _for_a_rule(
-    *_few_tiles(128),
-    _sm90(64, 128, 128, (2, 1), pingpong=1),
-    _sm90(128, 128, 128, (1, 2)),
-    _sm90(128, 192, 128, (2, 1)),
-)
-# pack_block_scales lays the scales out for this tile, with no cluster along M.
+SM90_PROMOTING = _for_a_rule(*_swapped(128, 128, (64, 128, 160, 192)), _sm90(128, 192, 128, (2, 1)))
+# pack_block_scales lays the scales out for these tiles, with no cluster along the problem's M.
 SM90_BLOCK_SCALED = _for_a_rule(
+    *(_splitting(128, n, 128) | {"swap": 1} for n in (16, 32, 64)),
+    _splitting(128, 64, 128, (2, 1)) | {"swap": 1},
     *(_sm90(128, 128, 128, (1, width)) for width in (1, 2)),
-    _sm90(128, 128, 128, (1, 1)) | {"split_k": 1},
+    _splitting(128, 128, 128, (1, 2)),
 )
 _GROUPED = [_sm90(128, n, 64, (1, 2)) for n in (128, 256)]
 SM90_GROUPED: Candidates = {
@@ -119,9 +116,9 @@ SIMT: Candidates = {
     ]
 }
 SM80_INT4: Candidates = {
-    "decode": [
-        {"tile_m": 16, "tile_n": n, "warps": warps} | ahead
-        for n, warps in ((64, 16), (32, 8), (32, 16), (16, 8))
-        for ahead in ({}, {"groups_ahead": 1}, {"groups_ahead": 3})
+    ANY_SHAPE: [
+        {"tile_m": m, "tile_n": 32, "tile_k": 128, "warps": warps, "groups_ahead": ahead}
+        for m in (8, 16)
+        for warps, ahead in ((4, 0), (4, 2), (8, 0), (8, 2), (16, 0), (16, 2))
     ]
 }

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gemmbench.backends import tiles
 from gemmbench.backends.backend import Backend, BuiltIn, Candidates, elements_in
-from gemmbench.backends.cuda.library import RUN_TIME_SETTINGS, launcher
+from gemmbench.backends.cuda.library import RUN_TIME_SETTINGS, current_target, launcher
 from gemmbench.backends.cutlass import candidates, features, packing, python_interface, reproducers
 from gemmbench.kernels.kernel import Function, kernel
 from gemmbench.model.measurement import Tile
@@ -165,6 +166,12 @@ def _sm90_int4(
     )
 
 
+def _pack_block_scales(a: Any, b: Any, scale_a: Any, scale_b: Any) -> tuple[Any, ...]:
+    tile = tiles.choose("cutlass-fp8-block", current_target().arch, len(a), b.shape[1], len(b))
+    rows = tile["tile_n" if tile.get("swap") else "tile_m"]
+    return packing.pack_block_scales(a, b, scale_a, scale_b, rows)
+
+
 _sm90_fp8_int4 = partial(_sm90_int4, dtype=_FP8, zeros=False, fast_accumulation=True)
 
 KERNELS = [
@@ -211,7 +218,7 @@ KERNELS = [
         dtype=_FP8,
         scaling="block",
         align=(1, 8, 128),  # many releases refuse a K that ends inside a block
-        prepare=packing.pack_block_scales,
+        prepare=_pack_block_scales,
     ),
     _cutlass(
         "cutlass-bias-gelu",
@@ -236,16 +243,19 @@ KERNELS = [
         op="grouped",
         align=(1, 8, 8),
     ),
-    _cutlass(
-        "cutlass-sm80-int4",
-        "sm80_int4.cu",
-        {},
-        candidates.SM80_INT4,
-        dtype="bfloat16",
-        weights="int4",
-        group=_GROUP,
-        align=(1, 64, 1),
-        prepare=packing.pack_fragments,
+    BuiltIn.of(
+        _cutlass(
+            "cutlass-sm80-int4",
+            "sm80_int4.cu",
+            {},
+            candidates.SM80_INT4,
+            dtype="bfloat16",
+            weights="int4",
+            group=_GROUP,
+            align=(1, 64, 1),
+            prepare=packing.pack_fragments,
+        ),
+        for_decoding=True,
     ),
     *python_interface.KERNELS,
 ]

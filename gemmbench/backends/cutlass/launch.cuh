@@ -11,7 +11,11 @@ const char* launch(const typename Gemm::Arguments& arguments, void* workspace,
   Gemm gemm;
   cutlass::Status status = gemm.can_implement(arguments);
   if (status == cutlass::Status::kSuccess) status = gemm.initialize(arguments, workspace, stream);
+#ifdef LAUNCHES_EARLY
+  if (status == cutlass::Status::kSuccess) status = gemm.run(stream, nullptr, /*dependent=*/true);
+#else
   if (status == cutlass::Status::kSuccess) status = gemm.run(stream);
+#endif
   if (const char* error = launch_error()) return error;
   return status == cutlass::Status::kSuccess ? nullptr : cutlassGetStatusString(status);
 }

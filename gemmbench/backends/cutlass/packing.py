@@ -50,16 +50,16 @@ def pack_fragments(
 
 
 def pack_block_scales(
-    a: "Tensor", b: "Tensor", scale_a: "Tensor", scale_b: "Tensor"
+    a: "Tensor", b: "Tensor", scale_a: "Tensor", scale_b: "Tensor", rows: int = 128
 ) -> tuple["Tensor", ...]:
-    """For sm90_fp8_block.cu, whose tile has 128 of A's scales and one of B's at each step of K.
+    """For sm90_fp8_block.cu, whose tile has `rows` of A's scales and one of B's at each step of K.
 
     Older releases also read scales for the idle tiles that fill up a swizzle or a cluster. Along M
     those are fewer than the real tiles, so the reads end in the second copy. Along N the tiles are
     rounded up to as many as 16, so B's scales are padded.
     """
     by_column = _in_both_orders(scale_b.t(), per_tile=1, padded_to=16)
-    return a, b, _in_both_orders(scale_a, per_tile=128, padded_to=128), by_column
+    return a, b, _in_both_orders(scale_a, per_tile=rows, padded_to=128), by_column
 
 
 def _in_both_orders(scales: "Tensor", *, per_tile: int, padded_to: int) -> "Tensor":

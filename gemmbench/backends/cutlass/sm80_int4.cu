@@ -7,6 +7,7 @@
 
 // clang-format off: CUTLASS's headers depend on this order.
 #include "launch.cuh"
+#include "../cuda/dependent_launch.cuh"
 #include "cutlass/arch/mma.h"
 #include "cutlass/functional.h"
 #include "cutlass/layout/matrix.h"
@@ -38,26 +39,23 @@ __device__ Mma::FragmentA dequantise(uint32_t word, const Pair (&scale)[2], cons
   Pair values[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    Pair raised = bits_as<Pair>(((word >> 4 * i) & 0x000F000Fu) | 0x43004300u);
-    values[i] = __hfma2(__hsub2(raised, bits_as<Pair>(0x43084308u)), scale[i % 2], zero[i % 2]);
+    uint32_t raised;  // (word & mask) | 128, for which the compiler would take two instructions
+    asm("lop3.b32 %0, %1, 0x000F000F, 0x43004300, 0xEA;" : "=r"(raised) : "r"(word >> 4 * i));
+    Pair code = __hsub2(bits_as<Pair>(raised), bits_as<Pair>(0x43084308u));
+    values[i] = __hfma2(code, scale[i % 2], zero[i % 2]);
   }
   return bits_as<Mma::FragmentA>(values);
 }
 
-#ifdef GROUPS_AHEAD
-// A warp has no loads in flight while it multiplies, unless it has asked L2 for its next weights.
-__device__ void prefetch(const uint4* codes, int block0, int group, int groups, int lane) {
-#pragma unroll
-  for (int j = 0; j < kColumnBlocks; ++j) {
-    const uint4* sector = codes + (size_t(block0 + j) * groups + group) * 64 + 2 * lane;
-    if (group < groups) asm volatile("prefetch.global.L2 [%0];" ::"l"(sector));
-  }
+// Asks L2 for weights that are needed later. It may precede the wait, since it reads no value.
+__device__ void prefetch(const uint4* codes, const uint2* factors, size_t block, int lane) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(codes + block * 64 + 2 * lane));
+  if (lane < 2) asm volatile("prefetch.global.L2 [%0];" ::"l"(factors + block * 8 + 4 * lane));
 }
-#endif
 
 __global__ void __launch_bounds__(WARPS * 32)
-    int4_decode(const uint4* __restrict__ a, const uint4* __restrict__ codes,
-                const uint2* __restrict__ scales_and_zeros, __nv_bfloat16* __restrict__ out, int m,
+    int4_decode(const uint4* a, const uint4* codes,
+                const uint2* scales_and_zeros, __nv_bfloat16* out, int m,
                 int n, int k) {
   __shared__ float sums[WARPS / 2][kColumnBlocks * kRowBlocks * 4][32];
   int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -65,22 +63,35 @@ __global__ void __launch_bounds__(WARPS * 32)
   int m0 = blockIdx.x / tiles_n * TILE_M, block0 = blockIdx.x % tiles_n * kColumnBlocks;
 
   Mma::FragmentC sum[kColumnBlocks][kRowBlocks] = {};
-#ifdef GROUPS_AHEAD
-  for (int i = 1; i < GROUPS_AHEAD; ++i) prefetch(codes, block0, warp + i * WARPS, groups, lane);
-#endif
-  for (int group = warp; group < groups; group += WARPS) {
-#ifdef GROUPS_AHEAD
-    prefetch(codes, block0, group + GROUPS_AHEAD * WARPS, groups, lane);
-#endif
-    uint4 words[kColumnBlocks][2], activations[kRowBlocks][kChunks];
-    uint2 factors[kColumnBlocks];
+  auto ask_for = [&](int group) {
 #pragma unroll
     for (int j = 0; j < kColumnBlocks; ++j) {
       size_t block = size_t(block0 + j) * groups + group;
-      words[j][0] = __ldcs(codes + block * 64 + lane);
-      words[j][1] = __ldcs(codes + block * 64 + 32 + lane);
-      factors[j] = __ldcs(scales_and_zeros + block * 8 + lane / 4);
+      if (group < groups) prefetch(codes, scales_and_zeros, block, lane);
     }
+  };
+  for (int i = 0; i < GROUPS_AHEAD; ++i) ask_for(warp + i * WARPS);
+  wait_for_previous_kernel();
+
+  // The next group's weights load while this one's are multiplied.
+  uint4 next_words[kColumnBlocks][2];
+  uint2 next_factors[kColumnBlocks];
+  auto load = [&](int group) {
+#pragma unroll
+    for (int j = 0; j < kColumnBlocks; ++j) {
+      size_t block = size_t(block0 + j) * groups + group;
+      next_words[j][0] = __ldcs(codes + block * 64 + lane);
+      next_words[j][1] = __ldcs(codes + block * 64 + 32 + lane);
+      next_factors[j] = __ldcs(scales_and_zeros + block * 8 + lane / 4);
+    }
+  };
+  if (warp < groups) load(warp);
+  for (int group = warp; group < groups; group += WARPS) {
+    if (GROUPS_AHEAD) ask_for(group + GROUPS_AHEAD * WARPS);
+    uint4 words[kColumnBlocks][2], activations[kRowBlocks][kChunks];
+    uint2 factors[kColumnBlocks];
+    memcpy(words, next_words, sizeof(words));
+    memcpy(factors, next_factors, sizeof(factors));
 #pragma unroll
     for (int i = 0; i < kRowBlocks; ++i) {
       int row = m0 + 8 * i + lane / 4;
@@ -88,6 +99,7 @@ __global__ void __launch_bounds__(WARPS * 32)
 #pragma unroll
       for (int c = 0; c < kChunks; ++c) activations[i][c] = row < m ? from[4 * c] : uint4{};
     }
+    if (group + WARPS < groups) load(group + WARPS);
 #pragma unroll
     for (int j = 0; j < kColumnBlocks; ++j) {
       Pair scales = bits_as<Pair>(factors[j].x), zeros = bits_as<Pair>(factors[j].y);
@@ -104,6 +116,8 @@ __global__ void __launch_bounds__(WARPS * 32)
       }
     }
   }
+
+  let_next_kernel_start();
 
   // Two rounds halve the shared memory. The order is fixed, so results repeat bit for bit.
   constexpr int kValues = kColumnBlocks * kRowBlocks * 4;
@@ -135,9 +149,8 @@ size_t gemm_workspace(const Call*) { return 0; }
 const char* gemm_run(const Call* call, cudaStream_t stream) {
   if (call->group != kGroup || call->n % TILE_N) return "unsupported group size or N";
   int tiles = (call->m + TILE_M - 1) / TILE_M * (call->n / TILE_N);
-  int4_decode<<<tiles, WARPS * 32, 0, stream>>>(
-      static_cast<const uint4*>(call->a), static_cast<const uint4*>(call->b),
-      static_cast<const uint2*>(call->first_extra), static_cast<__nv_bfloat16*>(call->out), call->m,
-      call->n, call->k);
+  launch_dependent(int4_decode, tiles, WARPS * 32, stream, static_cast<const uint4*>(call->a),
+                   static_cast<const uint4*>(call->b), static_cast<const uint2*>(call->first_extra),
+                   static_cast<__nv_bfloat16*>(call->out), call->m, call->n, call->k);
   return launch_error();
 }

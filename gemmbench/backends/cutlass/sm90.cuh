@@ -11,6 +11,9 @@
 #endif
 
 // clang-format off: CUTLASS's headers depend on this order.
+#ifdef DEPENDENT_LAUNCH
+#include "sm90_dependent.cuh"
+#endif
 #include "launch.cuh"
 #include "cute/tensor.hpp"
 #include "cutlass/gemm/dispatch_policy.hpp"
@@ -42,9 +45,15 @@ template <class Epilogue>
 using StagesBeside =
     cutlass::gemm::collective::StageCountAutoCarveout<int(sizeof(typename Epilogue::SharedStorage))>;
 
+#ifndef WRAPS_KERNEL
+template <class Kernel>
+using Wrapped = Kernel;
+#endif
+
 template <class Mainloop, class Epilogue>
-using GemmOf = cutlass::gemm::device::GemmUniversalAdapter<cutlass::gemm::kernel::GemmUniversal<
-    cute::Shape<int, int, int, int>, Mainloop, Epilogue, TileScheduler>>;
+using GemmOf = cutlass::gemm::device::GemmUniversalAdapter<
+    Wrapped<cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop,
+                                                 Epilogue, TileScheduler>>>;
 
 template <class Arguments>
 void set_schedule(Arguments& arguments, const Call& call) {
@@ -54,6 +63,10 @@ void set_schedule(Arguments& arguments, const Call& call) {
   arguments.scheduler.max_swizzle_size = call.swizzle;
   arguments.scheduler.raster_order = call.along_m ? Order::AlongM : Order::AlongN;
 #if SPLIT_K
-  arguments.scheduler.splits = call.splits;
+  // No count of splits means stream-K, which shares the last waves' steps evenly among blocks.
+  using Mode = decltype(arguments.scheduler.decomposition_mode);
+  arguments.scheduler.splits = call.splits ? call.splits : 1;
+  arguments.scheduler.decomposition_mode =
+      call.splits > 1 ? Mode::SplitK : call.splits ? Mode::DataParallel : Mode::StreamK;
 #endif
 }

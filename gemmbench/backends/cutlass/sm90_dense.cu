@@ -3,6 +3,7 @@
 //
 // With SWAP it computes Cᵀ = Bᵀ·Aᵀ, since a tile's M is at least 64 and its N can be 8. The tile's
 // M then runs along the problem's N, and a column-major Cᵀ is the row-major C.
+#define DEPENDENT_LAUNCH
 #include "sm90.cuh"
 
 #ifndef SWAP

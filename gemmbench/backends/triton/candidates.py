@@ -34,38 +34,34 @@ def tensor_cores(dtype: str) -> Candidates:
     }
 
 
-def _split(m: int, n: int, k: int, stages: int, *, swap: int, resident: int = 1) -> Tile:
-    """For split.py. With `swap`, `m` runs along the problem's N."""
-    return _tile(m, n, k, 4, stages) | {"swap": swap, "split_k": 1, "resident": resident}
-
-
-def _few_tiles(k: int) -> list[Tile]:
-    return [
-        _split(64, 16, k, 10, swap=1, resident=2),
-        _split(64, 32, k, 8, swap=1, resident=2),
-        _split(64, 64, k, 6, swap=1, resident=2),
-        _split(128, 64, k, 8, swap=1),
-        _split(128, 128, k, 6, swap=0),
-    ]
+def _split(*sizes: int, swap: int = 1, resident: int = 1) -> Tile:
+    """For split.py. With `swap`, the tile's M runs along the problem's N."""
+    return _tile(*sizes) | {"swap": swap, "split_k": 1, "resident": resident}
 
 
 def persistent(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype)
     # A float32 output takes twice the staging memory, which leaves a wide tile three stages.
     stages = 3 if dtype == "float32" else 4
-    many_tiles = [
-        _tma(64, 128, k, 4, 6),
+    tiles = [
+        _split(64, 16, 2 * k, 4, 5, resident=2),
+        _split(128, 64, k, 4, 8),
+        _split(128, 96, k, 8, 7),
+        _split(128, 128, k, 4, 6, swap=0),
+        _split(128, 160, k, 8, 6),
+        _split(128, 192, k, 8, 5),
+        _split(128, 256, k, 8, 4, swap=0),
         _tma(128, 128, k, 8, 5),
-        _tma(128, 128, k, 4, stages - 1, halves=1, resident=2),
         _tma(128, 256, k, 8, stages, halves=1),
     ]
-    return {ANY_SHAPE: _few_tiles(k) + many_tiles}
+    return {ANY_SHAPE: tiles}
 
 
 # Promoting FP8 sums takes a second accumulator, which leaves registers for smaller tiles only.
 PERSISTENT_PROMOTING: Candidates = {
     ANY_SHAPE: [
-        *_few_tiles(128)[:-1],
+        _split(64, 16, 128, 4, 10, resident=2),
+        _split(64, 64, 128, 4, 6, resident=2),
         _tma(128, 128, 128, 8, 4, flatten=0),
         _tma(64, 128, 128, 4, 4, resident=2),
     ]

@@ -42,6 +42,19 @@ def scaled(
 
 
 @triton.jit
+def wait_for_previous_kernel() -> None:
+    """For `launch_pdl`, from sm90. Triton's own gdc_wait does not compile in 3.4."""
+    tl.inline_asm_elementwise("griddepcontrol.wait; // $0", "=r", [], tl.int32, False, 1)
+
+
+@triton.jit
+def let_next_kernel_start() -> None:
+    tl.inline_asm_elementwise(
+        "griddepcontrol.launch_dependents; // $0", "=r", [], tl.int32, False, 1
+    )
+
+
+@triton.jit
 def dense_gemm(
     a: tl.tensor,
     b: tl.tensor,

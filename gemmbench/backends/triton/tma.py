@@ -8,11 +8,11 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from gemmbench.backends.triton.portable import scaled, tile_position
+from gemmbench.backends.triton.portable import scaled, tile_position, wait_for_previous_kernel
 from gemmbench.model.measurement import Tile
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["m"])
 def persistent_gemm(
     a: tl.tensor,
     b: tl.tensor,
@@ -33,14 +33,17 @@ def persistent_gemm(
     halves: tl.constexpr,
     flatten: tl.constexpr,
 ) -> None:
+    wait_for_previous_kernel()
     tiles_m, tiles_n = tl.cdiv(m, block_m), tl.cdiv(n, block_n)
+    # TMA is slow on rows past the end, so the last tiles move up, and repeat a few results.
+    last_row = tl.maximum(m - block_m, 0)
     # The store counts tiles for itself, so the next tile's loads need not wait for it.
     stored = tl.program_id(0) - PROGRAMS
     for index in tl.range(tl.program_id(0), tiles_m * tiles_n, PROGRAMS, flatten=flatten == 1):
         tile_m, tile_n = tile_position(index, tiles_m, tiles_n, group_m)
         total = tl.zeros((block_m, block_n), tl.float32)
         for step in range(tl.cdiv(k, block_k)):
-            left = a.load([tile_m * block_m, step * block_k])
+            left = a.load([tl.minimum(tile_m * block_m, last_row), step * block_k])
             right = b.load([tile_n * block_n, step * block_k]).T
             if PROMOTE:
                 total = tl.dot(left, right, total, max_num_imprecise_acc=block_k)
@@ -48,7 +51,7 @@ def persistent_gemm(
                 total = tl.dot(left, right, total, input_precision=PRECISION)
         stored += PROGRAMS
         tile_m, tile_n = tile_position(stored, tiles_m, tiles_n, group_m)
-        row, column = tile_m * block_m, tile_n * block_n
+        row, column = tl.minimum(tile_m * block_m, last_row), tile_n * block_n
         rows, columns = row + tl.arange(0, block_m), column + tl.arange(0, block_n)
         result = scaled(total, scale_a, scale_b, rows, columns, m, n, SCALING).to(out.dtype)
         if halves:  # half the staging memory, which buys the loads another stage
@@ -73,6 +76,7 @@ def launch_persistent(
         TensorDescriptor(out, [m, n], [n, 1], [block_m, block_n >> tile["halves"]]),
         *(*(scales or (out, out)), m, n, k),
         PROGRAMS=programs,
+        launch_pdl=True,
         **modes,
         **settings,
     )
