@@ -64,9 +64,14 @@ def choose(kernel: str, arch: int, m: int, n: int, k: int = 0) -> Tile:
         return {}
     if _on_trial is not None:
         return _on_trial
-    if k and (entries := rules().get(kernel, {}).get(f"sm{arch}")) and (gpu := find_gpu()):
-        return rule.choose(entries, m, n, k, gpu.multiprocessors)
+    if k and f"sm{arch}" in rules().get(kernel, {}) and (gpu := find_gpu()):
+        return _by_rule(TABLE_PATH, kernel, f"sm{arch}", m, n, k, gpu.multiprocessors)
     return _row(kernel, arch, shape_class(m, n))
+
+
+@functools.lru_cache(maxsize=4096)  # every launch asks, and the rule takes longer than one
+def _by_rule(path: Path, kernel: str, arch: str, *sizes: int) -> Tile:
+    return rule.choose(_rules_in(path)[kernel][arch], *sizes)
 
 
 def every(kernel: str, arch: int) -> list[Tile]:

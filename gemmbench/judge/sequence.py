@@ -7,9 +7,11 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from gemmbench.judge import memory
+from gemmbench.judge.budget import Expected
 from gemmbench.judge.error_figures import digest, error_figures
 from gemmbench.judge.probes import completion, layouts, repeats, sizes, tiled, values
 from gemmbench.judge.probes.input_bits import input_bits, probe_input_bits
@@ -128,6 +130,18 @@ def call_once(tested: KernelUnderTest, problem: Problem, into: Measurement) -> N
     with recording(tested, into):
         if not trial.expected.holds(tested.run_unguarded(trial, placed)):
             raise Fault("budget", f"It is outside its error budget {trial.note}.")
+
+
+def warm(tested: KernelUnderTest, problem: Problem) -> None:
+    """One call, so that the kernel compiles. Where it can, it does without a reference."""
+    shape, operation = problem.shape, tested.operation
+    if operation.opaque or not memory.has_room_to_judge(tested.spec, shape, tested.device):
+        call_once(tested, problem, Measurement())
+        return
+    unknown = torch.empty(operation.sizes(shape)[2], device="meta")
+    operands = operation.random(problem, tested.device, tested.seed)
+    trial = Trial(shape, operands, Expected(unknown, unknown))
+    tested.run_unguarded(trial, tested.stage(trial, None))
 
 
 def warm_layouts(tested: KernelUnderTest, part: int, parts: int) -> None:

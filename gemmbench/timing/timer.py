@@ -2,7 +2,9 @@
 
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -44,7 +46,7 @@ def time_case(
     own = sampler_for(tested, trial, wrong=wrong)
     into.timer, into.launches, into.bytes_moved = own.label, own.launches, own.bytes_moved
     into.warnings += own.warnings
-    control = None if trial.tiled else _control_sampler(tested, trial, torch_varies, into.warnings)
+    control = None if trial.tiled else control_sampler(tested, trial, torch_varies, into.warnings)
     if control:
         into.control = control.tested.spec.name
         is_users = control.tested.kernel.function is tested.kernel.control
@@ -96,7 +98,7 @@ def _plain_sampler(tested: KernelUnderTest, trial: Trial, like: int = 0) -> Samp
     return sampler
 
 
-def _control_sampler(
+def control_sampler(
     tested: KernelUnderTest, trial: Trial, torch_varies: bool, warnings: list[str]
 ) -> Sampler | None:
     def sampler(kernel: Kernel, same: Trial) -> Sampler:
@@ -149,13 +151,15 @@ def _control_trial(tested: KernelUnderTest, trial: Trial, control: Kernel) -> Tr
     return Trial(shape, operands, Expected(output, output), "its control")
 
 
-def _alternate(samplers: list[Sampler], effort: int) -> Samples:
-    device = samplers[0].tested.device
+def take_samples(samplers: Sequence[Sampler], sides: list[int]) -> list[float]:
+    """All are queued before the first is waited for, so that the GPU never idles between them."""
+    with samplers[0].calling(len(sides)):
+        pending = [samplers[side].start() for side in sides]
+        return [finish() for finish in pending]
 
-    def take(sides: list[int]) -> list[float]:
-        with samplers[0].calling(len(sides)):
-            pending = [samplers[side].start() for side in sides]
-            return [finish() for finish in pending]
+
+def _alternate(samplers: list[Sampler], effort: int) -> Samples:
+    device, take = samplers[0].tested.device, partial(take_samples, samplers)
 
     def at_one_clock(samples: Samples) -> Samples:
         # A greater effort asks for the speed that the GPU sustains.

@@ -11,12 +11,13 @@ from gemmbench.backends import rule
 from gemmbench.backends.rule import Costs, Entry, Tiling
 from gemmbench.model.measurement import Measurement, Tile
 
-MOST_TILES = 4  # since each is built anew for every release
+# Each is built anew for every release: by nvcc in a minute, and by Triton in seconds.
+MOST_BUILT_TILES, MOST_TRITON_TILES = 4, 5
 _WORTH_A_TILE = 1.005
 # Slow shapes weigh more than in a geometric mean, since the worst shape has a goal of its own.
 _SLOW_SHAPES_WEIGHT = 4
 # The fit starts from Hopper's orders of magnitude, and keeps to them where no timing says more.
-_USUAL_COSTS = Costs(3e-6, 1e-7, 1e-7, 1e-6, 6e-13, 2e-6, 1e-12)
+_USUAL_COSTS = Costs(2e-6, 2e-7, 1e-7, 1e-7, 5e-8, 1e-6, 5e-13, 2e-6, 3e-6, 5e-7, 1e-12)
 _PULL_TO_USUAL, _FIT_ROUNDS, _NUDGE, _LARGEST_STEP = 0.01, 60, 1e-4, 0.5
 
 
@@ -42,19 +43,30 @@ class Fitted(NamedTuple):
         return float(weighted ** (-1 / _SLOW_SHAPES_WEIGHT))
 
 
-def best_rule(timed: Sequence[Timed]) -> Fitted | None:
+def best_rule(timed: Sequence[Timed], most_tiles: int) -> Fitted | None:
     """A tile that was wrong or untimed on any problem is left out. None if the rest fall short."""
     by_tile: dict[str, list[Timed]] = {}
     for one in timed:
         by_tile.setdefault(str(one.tiling.tile), []).append(one)
     sound = [own for own in by_tile.values() if all(one.speed for one in own)]
-    entries = [Entry(own[0].tiling.tile, fit_costs(own)) for own in sound]
+    # A GPU's clock wanders during a search, which each timing's own control takes out.
+    controls: dict[str, list[float]] = {}
+    for one in timed:
+        controls.setdefault(one.measurement.problem, []).extend(one.measurement.control_samples)
+    usual = {problem: statistics.median(seconds or [0]) for problem, seconds in controls.items()}
+    entries = [
+        Entry(
+            own[0].tiling.tile,
+            fit_costs(own, [usual[t.measurement.problem] / t.speed for t in own]),
+        )
+        for own in sound
+    ]
     speeds: dict[tuple[int, ...], dict[str, float]] = {}
     for one in timed:
         _, *where = one.tiling
         speeds.setdefault(tuple(where), {})[_key(one.tiling.settled(one.splits))] = one.speed
     best = None
-    for size in range(1, MOST_TILES + 1):
+    for size in range(1, most_tiles + 1):
         tried = (_tried(list(some), speeds) for some in itertools.combinations(entries, size))
         found = max(filter(None, tried), key=lambda fitted: fitted.score, default=None)
         if found and (best is None or found.score > _WORTH_A_TILE * best.score):
@@ -62,14 +74,13 @@ def best_rule(timed: Sequence[Timed]) -> Fitted | None:
     return best
 
 
-def fit_costs(timed: Sequence[Timed]) -> Costs:
+def fit_costs(timed: Sequence[Timed], seconds: Sequence[float]) -> Costs:
     """By Gauss-Newton on logarithms, so that costs stay positive and errors are relative."""
     work = Costs(*numpy.array([one.tiling.work(one.splits) for one in timed], dtype=float).T)
-    seconds = numpy.array([statistics.median(one.measurement.samples) for one in timed])
     usual = numpy.log(_USUAL_COSTS)
 
     def errors(logs: numpy.ndarray) -> numpy.ndarray:
-        missed = numpy.log(Costs(*numpy.exp(logs)).seconds(work) / seconds)
+        missed = numpy.log(Costs(*numpy.exp(logs)).seconds(work) / numpy.array(seconds))
         return numpy.concatenate([missed, _PULL_TO_USUAL * (logs - usual)])
 
     logs = usual

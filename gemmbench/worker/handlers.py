@@ -13,7 +13,7 @@ from gemmbench.backends.replay.kernel import replay_of
 from gemmbench.judge import compiled
 from gemmbench.judge.configs import configs_of, configured
 from gemmbench.judge.export import export
-from gemmbench.judge.sequence import call_once, judge_case, probe_kernel, warm_layouts
+from gemmbench.judge.sequence import call_once, judge_case, probe_kernel, warm, warm_layouts
 from gemmbench.judge.trials import Shared
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.kernels.kernel import Kernel
@@ -29,6 +29,7 @@ from gemmbench.model.replay import ReplaySpec
 from gemmbench.support import phases
 from gemmbench.timing import samplers
 from gemmbench.timing.measure import measure_case
+from gemmbench.timing.survey import survey_tile
 from gemmbench.worker import files_read, libraries, protocol, torch_settings
 from gemmbench.worker.binaries import binaries_of
 from gemmbench.worker.failures import outcome_of
@@ -133,6 +134,8 @@ class Handlers:
                 return observed
             case protocol.Measure():
                 return measure_case(tested, **vars(request))
+            case protocol.Survey(problem):
+                return survey_tile(tested, problem)
             case protocol.CallOnce(problem, layouts):
                 measurement = Measurement.of(Case(tested.spec, problem))
                 call_once(tested.in_layouts(layouts), problem, measurement)
@@ -146,7 +149,7 @@ class Handlers:
                 return protocol.Located(binaries=binaries_of(tested, problem))
             case protocol.Warm(problem):
                 with contextlib.suppress(Fault):
-                    call_once(tested, problem, Measurement())
+                    warm(tested, problem)
                 return Outcome()
             case protocol.WarmLayouts(part, parts):
                 warm_layouts(tested, part, parts)

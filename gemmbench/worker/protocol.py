@@ -130,6 +130,14 @@ class Measure(Request[Measurement]):
 
 
 @dataclass(frozen=True)
+class Survey(Request[Measurement]):
+    """A quick time for the target's tile, in a search."""
+
+    reply = Measurement
+    problem: Problem
+
+
+@dataclass(frozen=True)
 class CallOnce(Request[Measurement]):
     reply, can_repeat = Measurement, False
     problem: Problem

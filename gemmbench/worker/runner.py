@@ -167,6 +167,10 @@ class Runner:
                     progress.step(case.name)
         return [measurements[index] for index in range(len(cases))]
 
+    def survey(self, case: Case) -> Measurement:
+        """A quick time for the case's tile, which is barely judged."""
+        return self._measurement(self._worker, case, protocol.Survey(case.problem), Outcome())
+
     def judge(self, case: Case, probes: Probes, config: Config | None = None) -> Observed:
         """`check`'s judge on one case, untimed. What the case itself shows comes before a probe."""
         request = protocol.Judge(case.problem, thorough=not self.options.quick)
@@ -192,12 +196,9 @@ class Runner:
         questions = {}
         self._probed = outcomes = {}
         for name, own in by_kernel.items():
-            shapes = tuple(dict.fromkeys(case.problem.shape for case in own))
-            request = protocol.Probe(shapes, index_limit, self.options.quick)
-            # The probes start from the kernel's declared layouts, whichever a case has.
-            first = own[0]._replace(problem=own[0].problem._replace(layouts=""))
+            first, request = self._probe_of(own, index_limit)
             questions[name] = first, request, (own[0].spec, own[0].tile, config, index_limit)
-            if recall and (outcome := passed.recall(questions[name][2], shapes)):
+            if recall and (outcome := passed.recall(questions[name][2], request.timed)):
                 outcomes[name] = outcome
 
         def ask(worker: Worker, name: str) -> None:
@@ -215,6 +216,26 @@ class Runner:
                     ask(self._worker, name)
                     progress.step(name)
         return {case.spec.name: outcomes[name] for name, own in by_kernel.items() for case in own}
+
+    def probe_each(self, groups: Sequence[Sequence[Case]]) -> list[Outcome]:
+        """The probes for each group of cases that share a kernel and a tile, on all cores."""
+        outcomes: dict[int, Outcome] = {}
+
+        def ask(worker: Worker, index: int) -> None:
+            case, request = self._probe_of(groups[index])
+            outcomes[index] = Outcome(**self._ask(worker, case, request).outcome)
+
+        if not self._shared_out("Probing", range(len(groups)), ask):
+            precompile.in_workers("Probing", range(len(groups)), ask, [self._worker])
+        return [outcomes[index] for index in range(len(groups))]
+
+    def _probe_of(
+        self, cases: Sequence[Case], index_limit: int | None = None
+    ) -> tuple[Case, protocol.Probe]:
+        shapes = tuple(dict.fromkeys(case.problem.shape for case in cases))
+        # The probes start from the kernel's declared layouts, whichever a case has.
+        first = cases[0]._replace(problem=cases[0].problem._replace(layouts=""))
+        return first, protocol.Probe(shapes, index_limit, self.options.quick)
 
     def probed(self, case: Case) -> Outcome | None:
         """What the last `probe_cases` found of its kernel, even if that was cut short."""

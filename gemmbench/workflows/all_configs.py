@@ -13,7 +13,7 @@ from gemmbench.model.measurement import (
     Outcome,
     untimed,
 )
-from gemmbench.support.progress import say
+from gemmbench.support.progress import Progress, say
 from gemmbench.worker import protocol
 from gemmbench.worker.runner import Runner
 
@@ -28,12 +28,14 @@ def judge_configs(runner: Runner, cases: Sequence[Case]) -> dict[str, list[Confi
             by_kernel.setdefault(case.spec.name, []).append(case)
     if runner.options.kernels_file:
         return {name: _users_configs(runner, own) for name, own in by_kernel.items()}
-    tiled = {name: _by_tile(own) for name, own in by_kernel.items()}
-    runner.compile([case for own in tiled.values() for group in own.values() for case in group])
-    return {
-        name: [_candidate(runner, label, group) for label, group in own.items()]
-        for name, own in tiled.items()
-    }
+    found: dict[str, list[ConfigOutcome]] = {name: [] for name in by_kernel}
+    groups = [group for own in by_kernel.values() for group in _by_tile(own).items()]
+    for (label, own), outcomes in zip(groups, _tiles_outcomes(runner, groups), strict=True):
+        outcome = _summed_up(label, outcomes)
+        # `tune` passes over a candidate that does not build, so such a one can never run.
+        unbuilt = replace(outcome, status="skipped", fault="")
+        found[own[0].spec.name].append(unbuilt if outcome.fault == "build" else outcome)
+    return found
 
 
 def with_configs(m: Measurement, configs: Sequence[ConfigOutcome]) -> Measurement:
@@ -57,7 +59,7 @@ def _users_configs(runner: Runner, cases: list[Case]) -> list[ConfigOutcome]:
     found = runner.ask(cases[0], protocol.ListConfigs(shapes))
     if found.status != "pass":
         return [ConfigOutcome(**found.outcome, config="its first configuration")]
-    return [_judged(runner, config.label, cases, config) for config in found.configs]
+    return [_judged(runner, cases, config) for config in found.configs]
 
 
 def _by_tile(cases: list[Case]) -> dict[str, list[Case]]:
@@ -67,26 +69,39 @@ def _by_tile(cases: list[Case]) -> dict[str, list[Case]]:
         name, (m, n, _) = case.spec.name, case.problem.shape
         tried = registry.candidates(name, tiles.shape_class(m, n))
         for tile in registry.candidates(name, ANY_SHAPE):
-            tried += [tile | {"splits": s} for s in _SPLITS] if tile.get("split_k") else [tile]
+            splits = sorted({tile.get("splits", 1), *_SPLITS})
+            tried += [tile | {"splits": s} for s in splits] if tile.get("split_k") else [tile]
         for tile in tried:
             label = ", ".join(f"{key}={value}" for key, value in tile.items())
             groups.setdefault(label, []).append(case._replace(tile=tile))
     return groups
 
 
-def _candidate(runner: Runner, label: str, cases: list[Case]) -> ConfigOutcome:
-    """`tune` passes over a candidate that does not build, so such a one can never run."""
-    outcome = _judged(runner, label, cases, None)
-    return replace(outcome, status="skipped", fault="") if outcome.fault == "build" else outcome
+def _tiles_outcomes(runner: Runner, groups: list[tuple[str, list[Case]]]) -> list[list[Outcome]]:
+    """Of each tile: on the probes, and then on its cases until one is wrong."""
+    runner.compile([case for _, cases in groups for case in cases])
+    outcomes = [[probed] for probed in runner.probe_each([cases for _, cases in groups])]
+    jobs = [(case, own) for (_, cases), own in zip(groups, outcomes, strict=True) for case in cases]
+    with Progress("Judging each tile", len(jobs)) as progress:
+        for case, own in sorted(jobs, key=lambda job: job[0].inputs_key):
+            if not own[-1].wrong:
+                own.append(runner.judge(case, {}))
+            progress.step(case.name)
+    return outcomes
 
 
-def _judged(runner: Runner, label: str, cases: list[Case], config: Config | None) -> ConfigOutcome:
+def _judged(runner: Runner, cases: list[Case], config: Config) -> ConfigOutcome:
     name = cases[0].spec.name
-    say(f"Judging {name} with {label}")
+    say(f"Judging {name} with {config.label}")
     outcomes = [runner.probe_cases(cases, recall=False, config=config).get(name, Outcome())]
     for case in cases:
         if not outcomes[-1].wrong:
             outcomes.append(runner.judge(case, {}, config))
+    return _summed_up(config.label, outcomes)
+
+
+def _summed_up(label: str, outcomes: list[Outcome]) -> ConfigOutcome:
+    """The probes' outcome comes first."""
     ran = [outcome for outcome in outcomes[1:] if outcome.status == "pass"]
     telling = (outcome for outcome in outcomes if outcome.wrong)
     undecided = (outcome for outcome in outcomes if outcome.undecided)

@@ -9,7 +9,7 @@ from gemmbench.timing.peaks import flops_per_second
 from gemmbench.verdicts.goals import Goal, SpeedResult
 from gemmbench.workflows.cases import matching
 from gemmbench.workflows.request import Request
-from gemmbench.workloads.sampled_shapes import sample
+from gemmbench.workloads.sampled_shapes import decoding_sample, is_decoding, sample
 
 # Long enough that the GPU settles at the clock that it can sustain.
 _EFFORT = 5
@@ -18,7 +18,6 @@ _CUBES = parse_problems("4096x4096x4096", "8192x8192x8192")
 _FP8_FORMS = ("fp8-tensor-fast", "fp8-row-fast", "fp8-tensor", "fp8-row")
 _CUTLASS_INT4 = ("cutlass-int4-reordered", "cutlass-int4")
 _INT4 = (*_CUTLASS_INT4, "cutlass-sm80-int4", "triton-int4", "torch-int4")
-_DECODING_SHAPES, _DECODING_ROWS, _MANY_WEIGHTS = 12, 16, 2**25
 _EIGHT_CUBES = parse_problems("8x4096x4096x4096")
 _LAYER_FORMS = {
     "int8": _CUBE,
@@ -51,7 +50,7 @@ def sample_goals(problems: Sequence[Problem], decoding: Sequence[Problem]) -> li
         *(Goal((f"triton-tma-{form}",), tuple(problems), 0.75, mean=0.95) for form in fast),
         *(Goal((f"cutlass-{form}",), tuple(problems), 0.75, mean=0.92) for form in promoting),
         Goal(
-            _INT4, tuple(filter(_is_decoding, decoding)), 2.0, mean=2.7, title="the best BF16×INT4"
+            _INT4, tuple(filter(is_decoding, decoding)), 2.0, mean=2.7, title="the best BF16×INT4"
         ),
     ]
 
@@ -87,12 +86,3 @@ def speed(request: Request, seed: int) -> SpeedResult:
             flops_per_second={case.spec.name: flops_per_second(gpu, case.spec) for case in cases},
             seed=None if given else seed,
         )
-
-
-def decoding_sample(seed: int) -> tuple[Problem, ...]:
-    return sample(seed, _DECODING_SHAPES, most_tokens=_DECODING_ROWS, least_weights=_MANY_WEIGHTS)
-
-
-def _is_decoding(problem: Problem) -> bool:
-    m, n, k = problem.shape
-    return m <= _DECODING_ROWS and n * k >= _MANY_WEIGHTS

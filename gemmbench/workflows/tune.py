@@ -1,22 +1,23 @@
 """`gemmbench tune`: searching for the tiles that the table then fixes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gemmbench.backends import registry, tiles
 from gemmbench.backends.backend import ANY_SHAPE
-from gemmbench.backends.rule import Tiling
-from gemmbench.model.measurement import Case, Measurement, Tile
+from gemmbench.backends.rule import Tiling, sensible
+from gemmbench.model.measurement import Case, Measurement
 from gemmbench.model.problem import Problem, parse_problems
 from gemmbench.model.spec import Spec
 from gemmbench.stacks.machine import Gpu, find_gpu
 from gemmbench.support.errors import UsageError
-from gemmbench.verdicts.rule_fit import Timed, best_rule
+from gemmbench.support.progress import Progress
+from gemmbench.verdicts.rule_fit import MOST_BUILT_TILES, MOST_TRITON_TILES, Timed, best_rule
 from gemmbench.verdicts.tuning import RuleSearch, Search, TileSearch, TileTrial
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.cases import matching
 from gemmbench.workflows.request import Request
-from gemmbench.workloads.sampled_shapes import sample
+from gemmbench.workloads.sampled_shapes import decoding_sample, sample
 
 # One or two of each class of shape that the table tells apart.
 _PROBLEMS = parse_problems("16x8192x8192", "1024x1024x1024", "4096x4096x4096", "8192x8192x8192")
@@ -26,12 +27,11 @@ _FEWEST_FOR_A_RULE = 24
 
 def tune(request: Request, seeds: Sequence[int]) -> list[Search]:
     """A rule is searched for on the samples of `seeds`, unless the request has shapes."""
-    sampled = [problem for seed in seeds for problem in sample(seed)] + list(_PROBLEMS)
     with request.runner() as runner:
         gpu = find_gpu()
         assert gpu is not None
         specs = [spec for spec in runner.specs if spec.name in tiles.table() and not spec.shapes]
-        cases = [case for spec in specs for case in _cases(spec, request.problems, sampled)]
+        cases = [case for spec in specs for case in _cases(spec, request.problems, seeds)]
         cases = matching(cases, request.match)
         tiled = [one for case in cases for one in _tiled(case, gpu.arch)]
         ruled = [case for case in cases if registry.candidates(case.spec.name, ANY_SHAPE)]
@@ -60,35 +60,58 @@ def write_winners(searches: Sequence[Search]) -> Path:
     return tiles.TABLE_PATH
 
 
-def _cases(spec: Spec, given: Sequence[Problem], sampled: Sequence[Problem]) -> list[Case]:
+def _cases(spec: Spec, given: Sequence[Problem], seeds: Sequence[int]) -> list[Case]:
     """Only those that it can run, since a tile that is skipped on any shape cannot win."""
     usual = spec.default_problems("cuda") if spec.leading_axis else _PROBLEMS
-    chosen = given or (sampled if registry.candidates(spec.name, ANY_SHAPE) else usual)
+    chosen = given or (
+        _sampled(spec, seeds) if registry.candidates(spec.name, ANY_SHAPE) else usual
+    )
     problems = dict.fromkeys(map(spec.problem_for, chosen))
     return [Case(spec, problem) for problem in problems if not spec.why_not(problem.shape, "cuda")]
 
 
+def _sampled(spec: Spec, seeds: Sequence[int]) -> list[Problem]:
+    if registry.builtin()[spec.name].for_decoding:
+        return [problem for seed in seeds for problem in decoding_sample(seed, _FEWEST_FOR_A_RULE)]
+    return [*(problem for seed in seeds for problem in sample(seed)), *_PROBLEMS]
+
+
 def _rule_searches(runner: Runner, cases: list[Case], gpu: Gpu) -> Iterator[RuleSearch]:
     """All in one run, in which the cases of a problem share its inputs and reference."""
+    tilings = {case: _tilings(case, gpu) for case in sorted(cases, key=lambda c: c.inputs_key)}
+    runner.compile([*_one_for_each_tile(tilings), *cases], probed=False)
+    current: dict[str, list[Measurement]] = {case.spec.name: [] for case in cases}
+    timed: dict[str, list[Timed]] = {kernel: [] for kernel in current}
+    with Progress("Timing", len(cases)) as progress:
+        for case, own in tilings.items():
+            current[case.spec.name].append(runner.survey(case))
+            so_far = timed[case.spec.name]
+            for tiling, splits in ((one, count) for one in own for count in one.splits):
+                # One failure rules a tile out, and each crash would cost a worker.
+                if not any(t.measurement.wrong and t.tiling.tile == tiling.tile for t in so_far):
+                    measured = runner.survey(case._replace(tile=tiling.settled(splits)))
+                    so_far.append(Timed(tiling, splits, measured))
+            progress.step(case.name)
+    for kernel, so_far in timed.items():
+        most = MOST_BUILT_TILES if registry.builtin()[kernel].build else MOST_TRITON_TILES
+        now = TileTrial({}, current[kernel])
+        yield RuleSearch(kernel, f"sm{gpu.arch}", now, so_far, best_rule(so_far, most))
 
-    def tiling_of(tile: Tile, case: Case) -> Tiling:
-        m, n, k = case.problem.shape
-        return Tiling(tile, m, n, k, gpu.multiprocessors)
 
-    options = [
-        (case, tiling, splits)
-        for case in cases
-        for tile in registry.candidates(case.spec.name, ANY_SHAPE)
-        if (tiling := tiling_of(tile, case)).is_sensible
-        for splits in tiling.splits
-    ]
-    on_trial = [case._replace(tile=tiling.settled(splits)) for case, tiling, splits in options]
-    measured = runner.measure(on_trial + cases)
-    timed = [Timed(*option[1:], m) for option, m in zip(options, measured, strict=False)]
-    for kernel in dict.fromkeys(case.spec.name for case in cases):
-        own = [one for one in timed if one.measurement.kernel == kernel]
-        current = TileTrial({}, [m for m in measured[len(options) :] if m.kernel == kernel])
-        yield RuleSearch(kernel, f"sm{gpu.arch}", current, own, best_rule(own))
+def _tilings(case: Case, gpu: Gpu) -> list[Tiling]:
+    (m, n, k), tried = case.problem.shape, registry.candidates(case.spec.name, ANY_SHAPE)
+    return sensible([Tiling(tile, m, n, k, gpu.multiprocessors) for tile in tried])
+
+
+def _one_for_each_tile(tilings: Mapping[Case, list[Tiling]]) -> list[Case]:
+    """A split is an argument, so one small problem compiles a tile for all of them."""
+    smallest_last = sorted(tilings, key=lambda case: -case.problem.shape.flops)
+    found = {
+        (case.spec.name, str(tiling.tile)): case._replace(tile=tiling.settled(tiling.splits[-1]))
+        for case in smallest_last
+        for tiling in tilings[case]
+    }
+    return list(found.values())
 
 
 def _tiled(case: Case, arch: int) -> Iterator[Case]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from gemmbench.model.problem import Problem
 
 SAMPLE_SIZE, MOST_TOKENS = 48, 8192
+# Where reading the weights is all the work.
+_DECODING_TOKENS, _MANY_WEIGHTS = 16, 2**25
 
 
 class _Model(NamedTuple):
@@ -54,3 +56,12 @@ def sample(
         n, k = layers[int(draw() * len(layers))]
         problems[Problem.parse(f"{m}x{n}x{k}")] = None
     return tuple(problems)
+
+
+def decoding_sample(seed: int, size: int = 12) -> tuple[Problem, ...]:
+    return sample(seed, size, most_tokens=_DECODING_TOKENS, least_weights=_MANY_WEIGHTS)
+
+
+def is_decoding(problem: Problem) -> bool:
+    m, n, k = problem.shape
+    return m <= _DECODING_TOKENS and n * k >= _MANY_WEIGHTS

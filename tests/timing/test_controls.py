@@ -6,7 +6,7 @@ from gemmbench.model.problem import Problem
 from gemmbench.stacks.machine import find_gpu
 from gemmbench.timing import controls
 from gemmbench.timing.measure import measure_case
-from gemmbench.timing.timer import _control_sampler
+from gemmbench.timing.timer import control_sampler
 from tests.judge.declared import FORMATS, twin
 
 OPERATIONS = (
@@ -38,7 +38,7 @@ def control_of(kernel, device, shape="36x48x128", torch_varies=False):
     tested, warnings = KernelUnderTest(kernel, device), []
     problem = kernel.spec.problem_for(Problem.parse(shape))
     trial = tested.random_trial(problem)
-    sampler = _control_sampler(tested, trial, torch_varies, warnings)
+    sampler = control_sampler(tested, trial, torch_varies, warnings)
     assert warnings == []
     return tested, trial, sampler
 

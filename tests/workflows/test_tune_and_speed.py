@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmbench.backends import registry, tiles
-from gemmbench.backends.rule import Tiling
+from gemmbench.backends.rule import STREAM_K, Tiling
 from gemmbench.cli.arguments import request_of
 from gemmbench.cli.parser import parse
 from gemmbench.model.measurement import Measurement
-from gemmbench.stacks.machine import Gpu
+from gemmbench.stacks.machine import Gpu, find_gpu
 from gemmbench.support.errors import UsageError
 from gemmbench.workflows.request import Request
-from gemmbench.workloads.sampled_shapes import sample
+from gemmbench.workloads.sampled_shapes import is_decoding, sample
 
 GPU = Gpu("made up", 90, 2**36, 2**25, "570.1", 2e11, 3e12, multiprocessors=132)
 KERNEL, SHAPES = "triton-bf16", ("4096x4096x4096", "8192x8192x8192")
@@ -59,7 +59,8 @@ def run(table, tmp_path, monkeypatch, capsys):
         runner = SimpleNamespace(
             specs=[kernel.spec for kernel in registry.builtin().values()],
             loaded={"torch": "2.11.0"},
-            compile=lambda cases: None,
+            compile=lambda cases, **_: None,
+            survey=measure,
             measure=lambda cases, **_: list(map(measure, cases)),
         )
         monkeypatch.setattr(Request, "runner", lambda _: contextlib.nullcontext(runner))
@@ -206,6 +207,13 @@ def test_a_sample_spreads_over_m_and_is_the_same_for_a_seed(seed):
 def made_up_seconds(tile, m, n, k):
     """Unlike the rule's own model: the last wave is whole, and memory needs half of the GPU."""
     tiling, splits = Tiling(tile, m, n, k, GPU.multiprocessors), tile.get("splits", 1)
+    if splits == STREAM_K:  # as if in so many splits that they fill every wave
+        return (
+            made_up_seconds(tile | {"splits": 1}, m, n, k)
+            * max(tiling.waves, 0.5)
+            / math.ceil(tiling.waves)
+            + 8e-6
+        )
     filled, rows, columns = tiling.waves * splits, tile["tile_m"], tile["tile_n"]
     step = max(rows * columns * 128 / 5.6e12, (rows + columns) * 128 / 7e10)
     arithmetic = math.ceil(filled) * (math.ceil(k / 64 / splits) * step + 1e-6)
@@ -242,13 +250,28 @@ def test_a_rule_that_is_fitted_on_one_seed_picks_well_on_another(run, table, mon
 
 def test_a_rule_leaves_out_a_tile_that_is_wrong_when_split(run):
     def measure(case):
-        split = case.tile and case.tile.get("splits", 1) > 1 and case.tile["tile_n"] == 16
+        split = case.tile and case.tile.get("splits", 1) > 1 and case.tile["tile_n"] == 160
         return wrong(case) if split else on_a_made_up_gpu(case)
 
     done = run(measure, "tune", f"-k={RULED}/")
     (failed,) = [row for row in done.rows if row["reason"]]
-    assert (failed["speed"], failed["tile"]["tile_n"]) == (0, 16)
+    assert (failed["speed"], failed["tile"]["tile_n"]) == (0, 160)
     assert failed["tile"] not in [entry["tile"] for entry in done.report["rules"][0]["rule"]]
+
+
+def test_a_kernel_for_decoding_is_fitted_on_few_rows_by_many_weights(run):
+    seen = set()
+    done = run(
+        lambda case: seen.add(case.problem) or timed(case, 1), "tune", "-k=sm80-int4/", "--write"
+    )
+    assert done.code == 0 and len(seen) == 24 and all(map(is_decoding, seen))
+
+
+def test_a_tile_is_timed_on_shapes_that_suit_no_candidate(run, monkeypatch):
+    wide = registry.candidates(RULED, "any")[-1:]
+    monkeypatch.setattr(registry, "candidates", lambda name, shapes: wide * (shapes == "any"))
+    done = run(on_a_made_up_gpu, "tune", f"-k={RULED}/", "--shapes=1x4096x4096")
+    assert [entry["tile"] for entry in done.report["rules"][0]["rule"]] == wide
 
 
 def test_a_rule_from_a_few_shapes_is_not_written(run, table):
@@ -272,6 +295,15 @@ def test_tune_times_each_tile_on_a_gpu(cli):
     )
     assert all(row["speed"] > 0 for row in rows), rows
     assert done.stdout.count("(in the table)") == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="needs an sm90 GPU")
+def test_tune_fits_a_rule_on_a_gpu(cli):
+    done = cli("tune", "-k=triton-tma-bf16/", "--shapes=5x768x3072", "--json", "out.json")
+    (rule,) = json.loads((cli.folder / "out.json").read_text())["rules"]
+    assert rule["rule"] and all(timing["speed"] > 0 for timing in rule["timings"]), done.output
+    assert {timing["tile"]["splits"] > 1 for timing in rule["timings"]} == {False, True}
 
 
 @pytest.mark.gpu
