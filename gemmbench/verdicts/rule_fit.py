@@ -1,6 +1,7 @@
 """Making a rule from timed candidates: each tile's costs, and the few tiles that do best."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -11,11 +12,10 @@ from gemmbench.backends import rule
 from gemmbench.backends.rule import Costs, Entry, Tiling
 from gemmbench.model.measurement import Measurement, Tile
 
-# Each is built anew for every release: by nvcc in a minute, and by Triton in seconds.
-MOST_BUILT_TILES, MOST_TRITON_TILES = 4, 5
+MOST_TILES = 5  # since each is built anew for every release
 _WORTH_A_TILE = 1.005
 # Slow shapes weigh more than in a geometric mean, since the worst shape has a goal of its own.
-_SLOW_SHAPES_WEIGHT = 4
+_SLOW_SHAPES_WEIGHT = 8
 # The fit starts from Hopper's orders of magnitude, and keeps to them where no timing says more.
 _USUAL_COSTS = Costs(2e-6, 2e-7, 1e-7, 1e-7, 5e-8, 1e-6, 5e-13, 2e-6, 3e-6, 5e-7, 1e-12)
 _PULL_TO_USUAL, _FIT_ROUNDS, _NUDGE, _LARGEST_STEP = 0.01, 60, 1e-4, 0.5
@@ -36,14 +36,17 @@ class Timed(NamedTuple):
 class Fitted(NamedTuple):
     entries: list[Entry]
     speeds: list[float]  # that were measured for what it picks on each problem
+    sizes: list[int]  # M·N·K of each
 
     @property
     def score(self) -> float:
+        """Large products take most of a model's time, so they count for half, however few."""
         weighted = statistics.fmean(speed**-_SLOW_SHAPES_WEIGHT for speed in self.speeds)
-        return float(weighted ** (-1 / _SLOW_SHAPES_WEIGHT))
+        overall = statistics.harmonic_mean(self.speeds, self.sizes)
+        return math.sqrt(weighted ** (-1 / _SLOW_SHAPES_WEIGHT) * overall)
 
 
-def best_rule(timed: Sequence[Timed], most_tiles: int) -> Fitted | None:
+def best_rule(timed: Sequence[Timed]) -> Fitted | None:
     """A tile that was wrong or untimed on any problem is left out. None if the rest fall short."""
     by_tile: dict[str, list[Timed]] = {}
     for one in timed:
@@ -66,7 +69,7 @@ def best_rule(timed: Sequence[Timed], most_tiles: int) -> Fitted | None:
         _, *where = one.tiling
         speeds.setdefault(tuple(where), {})[_key(one.tiling.settled(one.splits))] = one.speed
     best = None
-    for size in range(1, most_tiles + 1):
+    for size in range(1, MOST_TILES + 1):
         tried = (_tried(list(some), speeds) for some in itertools.combinations(entries, size))
         found = max(filter(None, tried), key=lambda fitted: fitted.score, default=None)
         if found and (best is None or found.score > _WORTH_A_TILE * best.score):
@@ -97,7 +100,8 @@ def _tried(
 ) -> Fitted | None:
     """None if it would pick something that was not timed."""
     picked = [own.get(_key(rule.choose(entries, *where)), 0.0) for where, own in speeds.items()]
-    return Fitted(entries, picked) if all(picked) else None
+    sizes = [m * n * k for m, n, k, _ in speeds]
+    return Fitted(entries, picked, sizes) if all(picked) else None
 
 
 def _key(tile: Tile) -> str:

@@ -12,7 +12,7 @@ from gemmbench.model.spec import Spec
 from gemmbench.stacks.machine import Gpu, find_gpu
 from gemmbench.support.errors import UsageError
 from gemmbench.support.progress import Progress
-from gemmbench.verdicts.rule_fit import MOST_BUILT_TILES, MOST_TRITON_TILES, Timed, best_rule
+from gemmbench.verdicts.rule_fit import Timed, best_rule
 from gemmbench.verdicts.tuning import RuleSearch, Search, TileSearch, TileTrial
 from gemmbench.worker.runner import Runner
 from gemmbench.workflows.cases import matching
@@ -93,9 +93,8 @@ def _rule_searches(runner: Runner, cases: list[Case], gpu: Gpu) -> Iterator[Rule
                     so_far.append(Timed(tiling, splits, measured))
             progress.step(case.name)
     for kernel, so_far in timed.items():
-        most = MOST_BUILT_TILES if registry.builtin()[kernel].build else MOST_TRITON_TILES
         now = TileTrial({}, current[kernel])
-        yield RuleSearch(kernel, f"sm{gpu.arch}", now, so_far, best_rule(so_far, most))
+        yield RuleSearch(kernel, f"sm{gpu.arch}", now, so_far, best_rule(so_far))
 
 
 def _tilings(case: Case, gpu: Gpu) -> list[Tiling]:

@@ -18,6 +18,7 @@ from gemmbench.cli.parser import parse
 from gemmbench.model.measurement import Measurement
 from gemmbench.stacks.machine import Gpu, find_gpu
 from gemmbench.support.errors import UsageError
+from gemmbench.verdicts.rule_fit import Fitted
 from gemmbench.workflows.request import Request
 from gemmbench.workloads.sampled_shapes import is_decoding, sample
 
@@ -243,9 +244,16 @@ def test_a_rule_that_is_fitted_on_one_seed_picks_well_on_another(run, table, mon
     shapes = [problem.shape for problem in sample(2)]
     speeds = [best_seconds(s) / made_up_seconds(tiles.choose(RULED, 90, *s), *s) for s in shapes]
     assert statistics.geometric_mean(speeds) > 0.93 > 0.6 > done.report["rules"][0]["current_speed"]
-    assert 1 < len(tiles.every(RULED, 90)) <= 4
+    assert 1 < len(tiles.every(RULED, 90)) <= 5
     assert tiles.choose(RULED, 80, 1, 4096, 4096) == before  # another GPU keeps its row
     assert registry.builtin.__wrapped__()[RULED].spec != registry.builtin()[RULED].spec
+
+
+def test_a_rule_does_not_trade_one_large_product_for_many_small_ones():
+    sizes = [16 * 4096 * 4096] * 20 + [8192**3]
+    steady, traded = Fitted([], [0.95] * 20 + [1.0], sizes), Fitted([], [0.97] * 20 + [0.9], sizes)
+    assert statistics.geometric_mean(traded.speeds) > statistics.geometric_mean(steady.speeds)
+    assert steady.score > traded.score
 
 
 def test_a_rule_leaves_out_a_tile_that_is_wrong_when_split(run):

@@ -47,7 +47,7 @@ def _splitting(m: int, n: int, k: int, cluster: tuple[int, int] = (1, 1)) -> Til
     return _sm90(m, n, k, cluster) | {"split_k": 1, "splits": 0}
 
 
-def _swapped(k: int, narrowest_k: int, widths: tuple[int, ...]) -> list[Tile]:
+def _swapped(k: int, narrowest_k: int) -> list[Tile]:
     """The tile's N then runs along the problem's M, which it can fit in steps finer than 64.
 
     TMA is slow on rows past the end of A, so a cluster lies along the problem's N.
@@ -55,14 +55,14 @@ def _swapped(k: int, narrowest_k: int, widths: tuple[int, ...]) -> list[Tile]:
     tiles = [
         _sm90(64, 16, narrowest_k, (1, 1), pingpong=1),
         _splitting(128, 64, k),
-        *(_splitting(128, n, k, (2, 1)) for n in widths),
+        *(_splitting(128, n, k, (2, 1)) for n in (96, 128, 160, 192)),
     ]
     return [tile | {"swap": 1} for tile in tiles]
 
 
 def sm90(dtype: str) -> Candidates:
     k = elements_in(_SWIZZLE_BYTES, dtype)
-    return _for_a_rule(*_swapped(k, 2 * k, (64, 128, 160, 192)), _splitting(128, 256, k, (2, 1)))
+    return _for_a_rule(*_swapped(k, 2 * k), _splitting(128, 256, k, (2, 1)))
 
 
 def sm90_fused(dtype: str) -> Candidates:
@@ -85,7 +85,7 @@ def sm90_int4(dtype: str) -> Candidates:
 
 
 # Promoting FP8 sums takes a second accumulator, which leaves registers for smaller tiles only.
-SM90_PROMOTING = _for_a_rule(*_swapped(128, 128, (64, 128, 160, 192)), _sm90(128, 192, 128, (2, 1)))
+SM90_PROMOTING = _for_a_rule(*_swapped(128, 128), _sm90(128, 192, 128, (2, 1)))
 # pack_block_scales lays the scales out for these tiles, with no cluster along the problem's M.
 SM90_BLOCK_SCALED = _for_a_rule(
     *(_splitting(128, n, 128) | {"swap": 1} for n in (16, 32, 64)),

@@ -4,6 +4,10 @@
 // With SWAP it computes Cᵀ = Bᵀ·Aᵀ, since a tile's M is at least 64 and its N can be 8. The tile's
 // M then runs along the problem's N, and a column-major Cᵀ is the row-major C.
 #define DEPENDENT_LAUNCH
+// Without this, a width such as 160 takes five narrow MMAs. It is slow to compile, so only then.
+#if TILE_N > 128 && TILE_N % 64
+#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED
+#endif
 #include "sm90.cuh"
 
 #ifndef SWAP
