@@ -4,7 +4,9 @@
 """
 
 import json
+import os
 import runpy
+import site
 import sys
 from pathlib import Path
 
@@ -32,6 +34,8 @@ def reproducer_output(folder, inputs, out, packed, library):
 
 if __name__ == "__main__":
     way, jobs = sys.argv[1], json.loads(sys.argv[2])
+    for folder in filter(None, os.environ["PYTHONPATH"].split(os.pathsep)):
+        site.addsitedir(folder)  # CuTe DSL is found through a .pth file
     for job in jobs:
         folder = Path(job.pop("folder"))
         print(folder.name, flush=True)

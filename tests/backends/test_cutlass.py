@@ -1,5 +1,6 @@
 import ctypes
 import runpy
+import shutil
 import subprocess
 import sys
 
@@ -57,6 +58,15 @@ def test_an_old_release_gets_the_grouped_epilogue_that_it_has_and_no_block_scale
             build_of("cutlass-fp8-block", release)
 
 
+def test_row_scales_are_skipped_where_a_row_broadcast_has_stages(tmp_path):
+    header = tmp_path / "include/cutlass/epilogue/fusion/sm90_visitor_load_tma_warpspecialized.hpp"
+    header.parent.mkdir(parents=True)
+    header.write_text("struct Sm90ScalarBroadcast; struct Sm90RowBroadcast;")
+    assert "-DSCALING=1" in build_at("cutlass-fp8-tensor", tmp_path).flags
+    with pytest.raises(Unsupported, match="no unpipelined row broadcast"):
+        build_at("cutlass-fp8-row", tmp_path)
+
+
 @pytest.mark.parametrize("form", ["int8", "fp8-block", "bias-gelu", "grouped"])
 def test_a_cutlass_without_the_headers_is_skipped_and_not_built(form, tmp_path):
     with pytest.raises(Unsupported, match="too old"):
@@ -103,9 +113,16 @@ def test_a_reproducer_builds_as_the_release_that_it_is_given_needs(name, tmp_pat
 @pytest.mark.gpu
 @pytest.mark.index
 @pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="needs an sm90 GPU")
-def test_a_release_that_calls_the_driver_directly_loads(cli):
-    done = cli.check("--point", "cutlass-3.5.0", "-k", "cutlass-grouped", "--shapes", "512x256x128")
-    assert done.rows["cutlass-grouped"]["status"] == "pass", done.output
+def test_grouped_products_on_3_5_0_are_wrong_until_its_strides_are_in_bytes(cli):
+    """This release also calls the driver directly, which builds do not link."""
+    if tuple(map(int, nvcc_version().split("."))) < (12, 5):
+        pytest.skip("before 12.5, nvcc takes the strides as that release gives them")
+    mended = shutil.copytree(root_of("3.5.0"), cli.folder / "mended")
+    header = mended / "include/cute/arch/copy_sm90_desc.hpp"
+    header.write_text(header.read_text().replace("] >> 4));", "]));"))
+    for root, status in ((root_of("3.5.0"), "fail"), (mended, "pass")):
+        done = cli.check("-k=cutlass-grouped", "--shapes=512x256x128", CUTLASS_DIR=str(root))
+        assert done.rows["cutlass-grouped"]["status"] == status, done.output
 
 
 def test_block_scales_are_stored_tile_by_tile_and_then_with_rows_fastest():

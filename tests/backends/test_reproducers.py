@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,14 +33,14 @@ def differing_reproducers(folder, stack, device, target=None):
     cases = {name: Case(k.spec, k.spec.problem_for(PROBLEM)) for name, k in kernels.items()}
     jobs = []
     with Runner(stack, Options(device)) as runner:
-        runner.compile(list(cases.values()))
+        runner.compile(list(cases.values()), probed=False)
         for name, kernel in kernels.items():
             tile = tiles.choose(name, target.arch, *PROBLEM.shape) if target else {}
             script = registry.reproducer(name, tile, target)
             write_script(folder / name, script, error_limit=None, seconds_limit=60)
             case, inputs = cases[name], folder / name / "inputs.pt"
             saved = runner.export(case, inputs, packed=script.packed, wrong=False, shrink=False)
-            if saved.status == "skipped" and re.search("Blackwell|CuTe DSL", saved.reason):
+            if saved.status == "skipped" and "Blackwell" in saved.reason:
                 del cases[name]
                 continue
             assert inputs.exists(), (name, saved)
@@ -67,7 +66,7 @@ def test_on_a_cpu_each_reproducer_gives_its_kernels_bits(tmp_path):
 @pytest.mark.gpu
 @pytest.mark.skipif(not find_gpu() or find_gpu().arch != 90, reason="needs an sm90 GPU")
 def test_on_a_gpu_each_reproducer_gives_its_kernels_bits(tmp_path):
-    stack = stack_with([parse_point("cutlass-4.2.0")])
+    stack = stack_with(map(parse_point, ["cutlass-4.2.0", "cutlass-dsl-4.3.5"]))
     assert differing_reproducers(tmp_path, stack, "cuda", Target(90, stack.cutlass)) == []
 
 

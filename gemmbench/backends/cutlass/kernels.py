@@ -121,7 +121,7 @@ def _sm90_fp8(name: str, scaling: str, *, fast: bool = False) -> BuiltIn:
         defines,
         candidates.sm90(_FP8) if fast else candidates.SM90_PROMOTING,
         sm90_only=True,
-        ask_headers=_ask_for_visitors,
+        ask_headers=features.ask_for_broadcasts if scaling == "row" else _ask_for_visitors,
         dtype=_FP8,
         scaling=scaling,
         fast_accumulation=fast,
