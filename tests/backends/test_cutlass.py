@@ -62,12 +62,13 @@ def test_row_scales_are_skipped_where_a_row_broadcast_has_stages(tmp_path):
     header = tmp_path / "include/cutlass/epilogue/fusion/sm90_visitor_load_tma_warpspecialized.hpp"
     header.parent.mkdir(parents=True)
     header.write_text("struct Sm90ScalarBroadcast; struct Sm90RowBroadcast;")
-    assert "-DSCALING=1" in build_at("cutlass-fp8-tensor", tmp_path).flags
     with pytest.raises(Unsupported, match="no unpipelined row broadcast"):
         build_at("cutlass-fp8-row", tmp_path)
 
 
-@pytest.mark.parametrize("form", ["int8", "fp8-block", "bias-gelu", "grouped"])
+@pytest.mark.parametrize(
+    "form", ["bf16", "fp8-tensor", "int8", "fp8-block", "bias-gelu", "grouped"]
+)
 def test_a_cutlass_without_the_headers_is_skipped_and_not_built(form, tmp_path):
     with pytest.raises(Unsupported, match="too old"):
         build_at(f"cutlass-{form}", tmp_path)

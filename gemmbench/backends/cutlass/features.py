@@ -10,6 +10,7 @@ from gemmbench.stacks.cutlass import header_text
 from gemmbench.support.errors import Unsupported
 
 _SCHEDULES = "gemm/dispatch_policy.hpp"
+_STREAM_K = "gemm/kernel/sm90_tile_scheduler_stream_k.hpp"
 _VISITORS = "epilogue/fusion/sm90_visitor_load_tma_warpspecialized.hpp"
 _BLOCK_MAINLOOP = "gemm/collective/sm90_mma_tma_gmma_ss_warpspecialized_fp8_blockwise_scaling.hpp"
 
@@ -40,6 +41,12 @@ _OWN_MIXED_SCHEDULES = Switch(
     "OWN_MIXED_SCHEDULES", "gemm/collective/builders/sm90_gmma_builder.inl", "CooperativeMixedInput"
 )
 SWITCHES = (_SCALE_LAYOUTS, _NAMED_BLOCKWISE, _TMA_EPILOGUE, _OWN_MIXED_SCHEDULES)
+
+
+def ask_for_splits(root: Path) -> dict[str, object]:
+    if "DecompositionMode" not in header_text(root, _STREAM_K):
+        raise Unsupported("this CUTLASS is too old: its scheduler cannot be told how to split K")
+    return {}
 
 
 def ask_for_broadcasts(root: Path) -> dict[str, object]:

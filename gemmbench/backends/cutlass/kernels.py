@@ -27,7 +27,6 @@ _SCALINGS = {"tensor": 1, "row": 2}  # SCALING in sm90_dense.cu, where 0 is none
 _GROUP = 128  # INT4 weights that share a scale
 _VECTOR_BYTES = 16  # TMA and vector loads need each row to be a multiple of this
 _BUILDER = "gemm/collective/builders/sm90_gmma_builder.inl"
-_VISITORS = "epilogue/fusion/sm90_visitor_load_tma_warpspecialized.hpp"
 _MIXED_MAINLOOP = "gemm/collective/sm90_mma_tma_gmma_rs_warpspecialized_mixed_input.hpp"
 
 
@@ -68,12 +67,6 @@ def _cutlass(
     return BuiltIn.of(made, build=build, candidates=tried, reproducer=reproducer)
 
 
-def _ask_for_visitors(root: Path) -> Defines:
-    if "Sm90ScalarBroadcast" not in header_text(root, _VISITORS):
-        raise Unsupported("this CUTLASS is too old: it has no epilogue visitors")
-    return {}
-
-
 def _ask_for_mixed_input(root: Path, *, reordered: bool, lookup: bool) -> Defines:
     # What the headers can do decides, since commits between releases have no version to go by.
     mainloop = header_text(root, _MIXED_MAINLOOP)
@@ -103,9 +96,8 @@ def _sm90(name: str, dtype: str, **declared: Any) -> BuiltIn:
     }
     row = elements_in(_VECTOR_BYTES, dtype)
     declared |= {"dtype": dtype, "align": (1, row, row)}
-    return _cutlass(
-        name, "sm90_dense.cu", defines, candidates.sm90(dtype), sm90_only=True, **declared
-    )
+    declared |= {"sm90_only": True, "ask_headers": features.ask_for_splits}
+    return _cutlass(name, "sm90_dense.cu", defines, candidates.sm90(dtype), **declared)
 
 
 def _sm90_fp8(name: str, scaling: str, *, fast: bool = False) -> BuiltIn:
@@ -121,7 +113,7 @@ def _sm90_fp8(name: str, scaling: str, *, fast: bool = False) -> BuiltIn:
         defines,
         candidates.sm90(_FP8) if fast else candidates.SM90_PROMOTING,
         sm90_only=True,
-        ask_headers=features.ask_for_broadcasts if scaling == "row" else _ask_for_visitors,
+        ask_headers=features.ask_for_broadcasts if scaling == "row" else features.ask_for_splits,
         dtype=_FP8,
         scaling=scaling,
         fast_accumulation=fast,
