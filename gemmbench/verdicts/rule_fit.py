@@ -52,18 +52,8 @@ def best_rule(timed: Sequence[Timed]) -> Fitted | None:
     for one in timed:
         by_tile.setdefault(str(one.tiling.tile), []).append(one)
     sound = [own for own in by_tile.values() if all(one.speed for one in own)]
-    # A GPU's clock wanders during a search, which each timing's own control takes out.
-    controls: dict[str, list[float]] = {}
-    for one in timed:
-        controls.setdefault(one.measurement.problem, []).extend(one.measurement.control_samples)
-    usual = {problem: statistics.median(seconds or [0]) for problem, seconds in controls.items()}
-    entries = [
-        Entry(
-            own[0].tiling.tile,
-            fit_costs(own, [usual[t.measurement.problem] / t.speed for t in own]),
-        )
-        for own in sound
-    ]
+    controls = _control_seconds(timed)
+    entries = [Entry(own[0].tiling.tile, fit_costs(own, controls)) for own in sound]
     speeds: dict[tuple[int, ...], dict[str, float]] = {}
     for one in timed:
         _, *where = one.tiling
@@ -77,13 +67,23 @@ def best_rule(timed: Sequence[Timed]) -> Fitted | None:
     return best
 
 
-def fit_costs(timed: Sequence[Timed], seconds: Sequence[float]) -> Costs:
+def _control_seconds(timed: Sequence[Timed]) -> dict[str, float]:
+    """The control's usual time on each problem."""
+    samples: dict[str, list[float]] = {}
+    for one in timed:
+        samples.setdefault(one.measurement.problem, []).extend(one.measurement.control_samples)
+    return {problem: statistics.median(own) for problem, own in samples.items() if own}
+
+
+def fit_costs(timed: Sequence[Timed], controls: Mapping[str, float]) -> Costs:
     """By Gauss-Newton on logarithms, so that costs stay positive and errors are relative."""
     work = Costs(*numpy.array([one.tiling.work(one.splits) for one in timed], dtype=float).T)
+    # A GPU's clock wanders during a search, which each timing's own control takes out.
+    seconds = numpy.array([controls[one.measurement.problem] / one.speed for one in timed])
     usual = numpy.log(_USUAL_COSTS)
 
     def errors(logs: numpy.ndarray) -> numpy.ndarray:
-        missed = numpy.log(Costs(*numpy.exp(logs)).seconds(work) / numpy.array(seconds))
+        missed = numpy.log(Costs(*numpy.exp(logs)).seconds(work) / seconds)
         return numpy.concatenate([missed, _PULL_TO_USUAL * (logs - usual)])
 
     logs = usual
