@@ -41,7 +41,10 @@ def prepare(request: Request, span: str, arch: int | None, python: str | None) -
             if point in compiled and arch:
                 stack = Stack((point,)) if line.large else stack_with([point])
                 affected = [c for c in cases if c.spec.may_use(*line.affects)]
-                builds += precompile.builds_for(affected, stack, arch)
+                # Which tile a shape gets depends on the host's GPU, and the probes reach them all.
+                every = precompile.with_every_tile(affected, arch)
+                tiled = [case for case in every if case.tile is not None]
+                builds += precompile.builds_for(tiled, stack, arch, probed=False)
         except Unavailable as reason:
             unavailable[point] = str(reason)
     failures = precompile.build_all(list(dict.fromkeys(builds)))
