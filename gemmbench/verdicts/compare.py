@@ -87,6 +87,11 @@ class Row:
         return list(_what_changed(self.old, self.new, self.accuracy))
 
 
+def can_be_timed(old: Observed, new: Observed) -> bool:
+    """Both are right, or both are wrong on purpose. A wrong time is no baseline for a right one."""
+    return old.as_intended and new.as_intended and old.status == new.status
+
+
 def row_of(
     old: Observed,
     new: Observed,
@@ -96,7 +101,7 @@ def row_of(
 ) -> Row:
     """`changed` names the libraries and folders that differ, or is None if any kernel may care."""
     accuracy = accuracy_of(old, new)
-    if runs and old.as_intended and new.as_intended:
+    if runs and can_be_timed(old, new):
         speed = speed_of(runs, speed_threshold)
     else:
         wrong = old.wrong or new.wrong
@@ -127,7 +132,7 @@ def row_so_far(
         reason = "interrupted before it was judged"
         accuracy = row.accuracy if new.wrong else Accuracy("skipped", reason)
         return replace(row, accuracy=accuracy, unfinished=True)
-    if not (old.as_intended and new.as_intended) or (runs and not is_open(runs, speed_threshold)):
+    if not can_be_timed(old, new) or (runs and not is_open(runs, speed_threshold)):
         return row
     speed = Speed("skipped", reason="interrupted before it was timed")
     if runs and not row.untouched:

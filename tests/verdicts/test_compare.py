@@ -39,6 +39,14 @@ def test_what_was_skipped_or_wrong_is_never_safe():
         assert verdict_of(rows)[0] == "inconclusive"
 
 
+def test_a_known_case_that_turns_right_is_not_slower_for_it():
+    right, wrong = seen(expected_wrong=True), seen(1, status="fail", expected_wrong=True)
+    mended = row(wrong, right, ratio=1.34)
+    assert (mended.accuracy.change, mended.speed.change) == ("better", "skipped")
+    assert verdict_of([mended])[0] == "safe"
+    assert row(wrong, wrong, ratio=1.34).speed.change == "worse"
+
+
 def test_only_a_kernel_that_used_the_change_counts():
     plain, user = seen(used=["torch"]), seen(used=["torch", "triton"])
     assert verdict_of([row(plain, plain, changed={"triton"})])[0] == "inconclusive"
