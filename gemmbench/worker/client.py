@@ -69,6 +69,11 @@ class Worker:
         assert self._introduction is not None
         return self._introduction
 
+    @property
+    def tainted(self) -> bool:
+        """Whether the kernel that it last ran left something that must not reach another."""
+        return self._tainted
+
     @contextlib.contextmanager
     def on_one_core(self) -> Iterator[None]:
         """A CPU's cores differ from moment to moment, so workers that take turns share one."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import datetime
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,6 +29,7 @@ from gemmbench.support import processes
 from gemmbench.support.progress import Progress
 from gemmbench.worker import precompile, protocol
 from gemmbench.worker.client import Options, Worker
+from gemmbench.worker.order import in_order
 from gemmbench.worker.passed_probes import PassedProbes
 from gemmbench.worker.protocol import Introduction, Request, Target
 
@@ -90,6 +91,13 @@ class Runner:
         return self._worker.on_one_core()
 
     @property
+    def tainted(self) -> bool:
+        return self._worker.tainted
+
+    def in_order(self, jobs: Iterable[_Job], case_of: Callable[[_Job], Case]) -> Iterator[_Job]:
+        return in_order(jobs, case_of, lambda: self.tainted)
+
+    @property
     def introduction(self) -> Introduction:
         return self._worker.introduction
 
@@ -145,10 +153,13 @@ class Runner:
             )
             return replace(self._measurement(worker, case, request, probed), stack=stack)
 
-        def place(index: int) -> tuple[object, ...]:
-            return self._starts_slowly(cases[index]), cases[index].inputs_key
+        def take(worker: Worker, *, slow: bool) -> None:
+            own = (index for index, case in enumerate(cases) if self._starts_slowly(case) == slow)
+            for index in in_order(own, cases.__getitem__, lambda: worker.tainted):
+                measurements[index] = measured(worker, cases[index])
+                progress.step(cases[index].name)
 
-        measurements = {}
+        measurements: dict[int, Measurement] = {}
         # Kernels with a slow set-up do it in a second worker, while the first times the others.
         with Worker(self.stack, self.options) as second, processes.thread_pool(1) as pool:
             if slow := next(filter(self._starts_slowly, cases), None):
@@ -158,13 +169,10 @@ class Runner:
                 self.compile(cases, probed=False)
             stack = self.loaded
             with Progress(title, len(cases)) as progress:
-                for index in sorted(range(len(cases)), key=place):
-                    case, worker = cases[index], self._worker
-                    if self._starts_slowly(case):
-                        preloading.result()
-                        worker = second
-                    measurements[index] = measured(worker, case)
-                    progress.step(case.name)
+                take(self._worker, slow=False)
+                if slow:
+                    preloading.result()
+                    take(second, slow=True)
         return [measurements[index] for index in range(len(cases))]
 
     def survey(self, case: Case) -> Measurement:

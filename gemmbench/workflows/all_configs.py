@@ -83,7 +83,7 @@ def _tiles_outcomes(runner: Runner, groups: list[tuple[str, list[Case]]]) -> lis
     outcomes = [[probed] for probed in runner.probe_each([cases for _, cases in groups])]
     jobs = [(case, own) for (_, cases), own in zip(groups, outcomes, strict=True) for case in cases]
     with Progress("Judging each tile", len(jobs)) as progress:
-        for case, own in sorted(jobs, key=lambda job: job[0].inputs_key):
+        for case, own in runner.in_order(jobs, lambda job: job[0]):
             if not own[-1].wrong:
                 own.append(runner.judge(case, {}))
             progress.step(case.name)

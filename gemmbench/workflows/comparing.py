@@ -71,7 +71,7 @@ def compare_stacks(
         named = {(case.spec.name, str(case.problem)): case for case in cases}
         coverage = context.coverage(specs, options.device)
         workers = PairedWorkers(old, new)
-        paired = [PairedRun.of(case) for case in sorted(cases, key=lambda case: case.inputs_key)]
+        paired = list(map(PairedRun.of, cases))
 
         def limit() -> SpeedThreshold:
             return SpeedThreshold.of(options.device, threshold, sum(p.can_be_timed for p in paired))

@@ -37,7 +37,7 @@ def read(runner: Runner, wanted: Sequence[tuple[Case, Measurement]]) -> None:
     pending = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         with Progress("Reading the launched code", len(wanted)) as progress:
-            for case, m in sorted(wanted, key=lambda pair: pair[0].inputs_key):
+            for case, m in runner.in_order(wanted, lambda pair: pair[0]):
                 found = runner.ask(case, protocol.FindBinaries(case.problem))
                 pending.append((m, pool.submit(listings.disassemble, found.binaries)))
                 progress.step(case.name)

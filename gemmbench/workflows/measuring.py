@@ -63,7 +63,7 @@ def _complete(runner: Runner, light: list[tuple[Case, Measurement]]) -> list[Mea
     runner.compile(cases)
     probes, measurements = runner.probe_cases(cases), []
     with Progress("Judging", len(cases)) as progress:
-        for case, stored in sorted(light, key=lambda pair: pair[0].inputs_key):
+        for case, stored in runner.in_order(light, lambda pair: pair[0]):
             judged = runner.judge(case, probes)
             measurements.append(completed(stored, judged, quick=runner.options.quick))
             progress.step(case.name)

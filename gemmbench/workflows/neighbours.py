@@ -41,7 +41,6 @@ class Neighbours(NamedTuple):
         for suite in project.suites:
             if cases := [case for case in project.cases(new.line, suite) if case.key in waiting]:
                 waiting -= {case.key for case in cases}
-                cases.sort(key=lambda case: case.inputs_key)
                 timeout = project.request.timeout
                 options = Options(project.device_of(new.line), suite.kernels_file, timeout)
                 yield (

@@ -13,8 +13,10 @@ from gemmbench.support.progress import Progress
 from gemmbench.timing import gpu_contention
 from gemmbench.timing.rounds import Samples, in_turns
 from gemmbench.verdicts import speed
+from gemmbench.verdicts.compare import can_be_timed
 from gemmbench.verdicts.speed import Run, SpeedThreshold
 from gemmbench.worker import precompile, protocol
+from gemmbench.worker.order import in_order
 from gemmbench.worker.runner import Probes, Runner
 
 _T = TypeVar("_T")
@@ -39,7 +41,7 @@ class PairedRun:
 
     @property
     def can_be_timed(self) -> bool:
-        return self.old.as_intended and self.new.as_intended
+        return can_be_timed(self.old, self.new)
 
 
 class _SideFailed(Exception):
@@ -73,7 +75,7 @@ class PairedWorkers:
             finally:
                 self._note_failed_probes(pairs)
             with Progress("Judging", len(cases)) as progress:
-                for pair in pairs:
+                for pair in self._in_order(pairs):
                     pair.old, pair.new = self._judge(both, pair.case, probes)
                     progress.step(pair.case.name)
 
@@ -99,9 +101,13 @@ class PairedWorkers:
                 self._restart(runs_left=speed.USUAL_RUNS - number % speed.USUAL_RUNS)
             title = "Again, in fresh workers" if number else "Timing"
             with Progress(title, len(waiting)) as progress:
-                for pair in waiting:
+                for pair in self._in_order(waiting):
                     self._time(pair, limit)
                     progress.step(pair.case.name)
+
+    def _in_order(self, pairs: Sequence[PairedRun]) -> Iterator[PairedRun]:
+        old, new = self._sides
+        return in_order(pairs, lambda pair: pair.case, lambda: old.tainted or new.tainted)
 
     def _restart(self, runs_left: int) -> None:
         """The workers of several runs start together, which takes little longer than one does."""

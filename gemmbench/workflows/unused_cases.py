@@ -25,6 +25,6 @@ def skipping_unused(
         skipped = Measurement.of(case, Outcome("skipped", f"it never used {library}"))
         return replace(skipped, stack=m.stack, measured_at=m.measured_at)
 
-    pairs = sorted(zip(cases, measured, strict=True), key=lambda pair: pair[0].inputs_key)
+    pairs = runner.in_order(zip(cases, measured, strict=True), lambda pair: pair[0])
     by_key = {case.key: counted(case, m) for case, m in pairs}
     return [by_key[case.key] for case in cases]

@@ -143,3 +143,25 @@ def test_a_worker_needs_no_library_but_torch_and_numpy():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
     assert set(loaded) - {"torch", "numpy"} == {"gemmbench"}
+
+
+@pytest.mark.parametrize("command", [["check"], ["compare", "installed", "installed"]])
+def test_more_shapes_take_no_more_workers_when_kernels_leave_a_switch_on(cli, command):
+    kernels = """
+        import pathlib, torch, gemmbench
+
+        with (pathlib.Path(__file__).parent / "started").open("a") as log:
+            log.write("x")
+
+        for name in "ab":
+            @gemmbench.kernel(name=name, contiguous=True)
+            def gemm(a, b):
+                torch.backends.cudnn.benchmark = True
+                return a @ b
+    """
+    shapes = [f"--shapes={m}x32x32" for m in range(1, 13)]
+    options = ["--kernels", cli.write("switching.py", kernels), "--quick", *shapes]
+    done = cli(*command, *options, *["--threshold=1000"] * (command[0] == "compare"))
+    assert done.returncode == 0
+    sides, passes = (1, 2) if command == ["check"] else (2, 3)  # probing, judging and timing
+    assert len((cli.folder / "started").read_text()) <= sides * passes * 2
