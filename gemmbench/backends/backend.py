@@ -42,6 +42,7 @@ class BuiltIn(Kernel):
     candidates: Candidates = field(default_factory=dict)
     for_decoding: bool = False  # so its rule is fitted on a few rows by many weights
     reproducer: WriteReproducer | None = None
+    slowness: Callable[[Tile], int] = lambda tile: 0  # of its build: see Build.slowness
 
     @classmethod
     def of(cls, kernel: Kernel, **more: Any) -> "BuiltIn":

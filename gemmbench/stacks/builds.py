@@ -15,7 +15,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,8 @@ class Build:
     source: Path
     target: Target
     flags: tuple[str, ...] = ()
+    # How long it takes, as a rank. The longest start first, so that no core idles at the end.
+    slowness: int = field(default=0, compare=False)
 
     @property
     def all_flags(self) -> tuple[str, ...]:
@@ -118,8 +120,9 @@ class Build:
         return sorted(headers)
 
     def _headers_key(self, headers: Iterable[str]) -> str:
+        """Of hundreds of headers for each cached release, on which pathlib would take seconds."""
         root = str(self.target.cutlass or "/")
-        return _digest(f"{name} {_file_digest(Path(root, name))}" for name in headers)
+        return _digest(f"{name} {_file_digest(os.path.join(root, name))}" for name in headers)  # noqa: PTH118
 
 
 def older_cutlass_flags() -> tuple[str, ...]:
@@ -139,7 +142,7 @@ def cuda_source(path: Path) -> str:
 
 def tree_digest(folder: Path) -> str:
     files = sorted(path for path in folder.rglob("*") if path.suffix in _HEADER_SUFFIXES)
-    return _digest(f"{path.relative_to(folder)} {_file_digest(path)}" for path in files)
+    return _digest(f"{path.relative_to(folder)} {_file_digest(str(path))}" for path in files)
 
 
 def local_files(source: Path) -> list[Path]:
@@ -157,17 +160,17 @@ def _digest(parts: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
 
 
-def _file_digest(path: Path) -> str:
+def _file_digest(path: str) -> str:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except OSError:
         return "missing"
     return _content_digest(path, status.st_mtime_ns, status.st_size)
 
 
 @functools.cache
-def _content_digest(path: Path, *_version: int) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _content_digest(path: str, *_version: int) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 @functools.cache

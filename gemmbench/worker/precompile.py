@@ -7,6 +7,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -38,10 +39,10 @@ _build_locks: dict[Build, threading.Lock] = {}
 def build_of(case: Case, target: Target) -> Build | None:
     """Raises Unsupported if the case cannot be built for this target."""
     kernel = registry.builtin().get(case.spec.name)  # a replay is none of them
-    make = kernel.build if kernel else None
-    if make is None:
+    if kernel is None or kernel.build is None:
         return None
-    return make(target, case.tile or tiles.choose(case.spec.name, target.arch, *case.problem.shape))
+    tile = case.tile or tiles.choose(case.spec.name, target.arch, *case.problem.shape)
+    return replace(kernel.build(target, tile), slowness=kernel.slowness(tile))
 
 
 def with_every_tile(cases: Iterable[Case], arch: int) -> list[Case]:
@@ -92,9 +93,9 @@ def ensure(build: Build, disturbed: Callable[[], bool] = lambda: False) -> None:
 
 
 def build_all(builds: Sequence[Build]) -> list[BuildError]:
-    jobs = build_jobs()
+    jobs, longest_first = build_jobs(), sorted(builds, key=lambda build: -build.slowness)
     with Progress("Compiling", len(builds)) as progress, processes.thread_pool(jobs) as pool:
-        futures = {pool.submit(ensure, build): build for build in builds}
+        futures = {pool.submit(ensure, build): build for build in longest_first}
         for future in as_completed(futures):
             future.result()
             progress.step(futures[future].source.name)
@@ -131,10 +132,11 @@ def cold_warm_ups(cases: Iterable[Case], versions: object, *, probed: bool) -> l
         if (kernel := registry.builtin().get(case.spec.name)) and kernel.compiles_when_called:
             groups.setdefault(repr(protocol.Target.of(case)), []).append(case)
     found = [warm_up(own[0], *(protocol.Warm(c.problem) for c in own)) for own in groups.values()]
-    for case, *_ in groups.values() if probed else ():
-        if not case.problem.layouts:  # the probes start from the declared ones
-            parts = layout_parts(case.spec)
-            found += (warm_up(case, protocol.WarmLayouts(part, parts)) for part in range(parts))
+    # The probes start from the declared layouts.
+    strided = [c for c, *_ in groups.values() if layout_parts(c.spec) and not c.problem.layouts]
+    # A kernel's parts have some builds in common, which they would each make if they ran at once.
+    for part in range(_LAYOUT_PARTS) if probed else ():
+        found += (warm_up(case, protocol.WarmLayouts(part, _LAYOUT_PARTS)) for case in strided)
     return [one for one in found if not one.marker.exists()]
 
 

@@ -64,7 +64,16 @@ def _cutlass(
     declared |= {"uses": "cutlass", "devices": "cuda", "contiguous": True, "b_layout": b_layout}
     made = kernel(name=name, **declared)(run)
     reproducer = reproducers.compiled(group=_GROUP)
-    return BuiltIn.of(made, build=build, candidates=tried, reproducer=reproducer)
+    slowness = partial(_slowness, source)
+    return BuiltIn.of(made, build=build, candidates=tried, reproducer=reproducer, slowness=slowness)
+
+
+def _slowness(source: str, tile: Tile) -> int:
+    """An sm80 build takes seconds. A plain Hopper one takes a minute, and the others up to two."""
+    if source.startswith("sm80"):
+        return 0
+    odd_width = tile["tile_n"] > 64 and tile["tile_n"] % 64
+    return 1 if source == "sm90_dense.cu" and not odd_width else 2
 
 
 def _ask_for_mixed_input(root: Path, *, reordered: bool, lookup: bool) -> Defines:
