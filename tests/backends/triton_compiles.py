@@ -14,7 +14,7 @@ import torch
 import triton
 from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_options
+from triton.backends.nvidia import compiler
 
 from gemmbench.backends import registry, tiles
 from gemmbench.backends.backend import ANY_SHAPE
@@ -88,13 +88,13 @@ def shared_bytes(name, arch, tile):
         manager = ir.pass_manager(module.context)
         passes.ttgpuir.add_combine_tensor_select_and_if(manager)
         passes.convert.add_scf_to_cf(manager)
-        ptx = get_ptx_version_from_options(options, capability)
+        ptx = compiler.get_ptx_version_from_options(options, capability)
         nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, capability, ptx)
         manager.run(module, "allocate")
         raise _Allocated(module.get_int_attr("ttg.shared"))
 
     try:
-        with mock.patch.object(CUDABackend, "make_llir", allocate):
+        with mock.patch.object(compiler.CUDABackend, "make_llir", allocate):
             return compiled(name, arch, tile).metadata.shared  # from Triton's cache
     except _Allocated as allocated:
         return allocated.args[0]
