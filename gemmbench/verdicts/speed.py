@@ -15,7 +15,7 @@ from gemmbench.verdicts.slowdown import Evidence, inverse, is_slower
 
 Direction = Literal["same", "better", "worse", "unclear", "skipped"]
 USUAL_RUNS, MOST_RUNS = 6, 12  # only a likely slowdown goes past the first, two runs at a time
-_RUNS_FOR_A_GAIN = 3  # a missed gain harms nobody, so it is chased less far
+_RUNS_FOR_A_GAIN = 3  # a gain raises no alarm, so a doubtful one is chased less far
 _T_TESTS_AT = (3, 4, 5, 6, 8, 10, 12)  # runs. These tries share the miss rate
 _FEWEST_ROUNDS, _ROUNDS_IF_PLAIN = 10, 6
 # In thresholds: a first run is not repeated if its interval and its ratio are within these.
@@ -120,6 +120,9 @@ def _decided(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> Direction 
     # A gain raises no alarm, so it need not allow for the number of cases.
     if _agree_on_a_slowdown([inverse(ratio) for ratio in ratios], evidence, MISS_RATE):
         return "better"
+    # A gain that every run shows may be the fix of a slowdown, which "same" would leave open.
+    if max(highs) < -limit and len(runs) < USUAL_RUNS:
+        return None
     error = _standard_error(values)[0]
     not_slower = _over_both_orders(highs) + error * evidence.is_within_bias < limit
     if not_slower and (_over_both_orders(lows) > -limit or len(runs) >= _RUNS_FOR_A_GAIN):

@@ -90,6 +90,19 @@ def test_a_cpu_raises_its_threshold_with_its_noise():
     assert tally(50, 1.5, **noisy)["worse"] == 50
 
 
+def test_a_gain_that_every_run_shows_is_not_called_the_same():
+    cpu, runs = SpeedThreshold.of("cpu", None, 10), []
+    while not runs or is_open(runs, cpu):
+        ratio = (0.59, 0.28, 0.31)[len(runs) % 3]  # the old side's workers keep to one of two times
+        runs.append(cpu.run([1.0] * 14, [ratio * (0.9, 1.1)[i % 2] for i in range(14)]))
+    assert speed_of(runs, cpu).change == "better"
+
+
+@pytest.mark.parametrize("bias", [0.01, 0.02])
+def test_a_clear_gain_is_found_as_often_as_the_same_loss(bias):
+    assert tally(100, 1 / 1.08, bias=bias)["better"] >= tally(100, 1.08, bias=bias)["worse"] - 5
+
+
 def test_too_much_noise_is_unclear_with_its_reason():
     (speed,) = verdicts(1, 1.0, noise=0.3, throttled="the GPU was throttled by heat")
     assert speed.change == "unclear"
