@@ -10,7 +10,7 @@ from gemmbench.verdicts.history import Curve, Series
 from gemmbench.verdicts.side_by_side import answer_for
 from gemmbench.verdicts.slowdown import Evidence, exactly, is_slower, quotient
 from gemmbench.verdicts.speed_steps import levels_in
-from gemmbench.verdicts.stored_times import comparable_times, slower, timed_part
+from gemmbench.verdicts.stored_times import comparable_times, timed_part
 
 _PLACES_TRIED = 3  # of those where noise allows a step between two levels to be
 
@@ -48,7 +48,10 @@ def _suspected(series: Series) -> Iterator[int]:
 
 
 def _may_differ(then: Measurement, now: Measurement) -> bool:
-    """Whether their step would count, had they been timed in turns."""
+    """Whether their step would count, had they been timed in turns.
+
+    Their intervals may overlap: a step that noise blurs is the one that most needs timing.
+    """
     assert then.time and now.time
     if then.timer != now.timer:
         return False
@@ -61,7 +64,5 @@ def _may_differ(then: Measurement, now: Measurement) -> bool:
         return any(is_slower(exactly(r.value), evidence) for r in (loss, gain, own_loss))
     # On a shared CPU either figure often moves alone.
     evidence = Evidence(paired=True, noise=loss.spread / 2)
-    moved = (
-        all(is_slower(r, evidence) for r in way) for way in ((loss, own_loss), (gain, own_gain))
-    )
-    return any(moved) or slower(then, now) or slower(now, then)
+    ways = (loss, own_loss), (gain, own_gain)
+    return any(all(is_slower(exactly(r.value), evidence) for r in way) for way in ways)

@@ -90,6 +90,16 @@ def test_on_a_cpu_both_the_time_and_the_ratio_must_move():
     assert suspected(line([1, 1.4, 1.4, 2], [1, 1.4, 1, 1], timer="clock", launches=[])) == [3]
 
 
+@pytest.mark.parametrize(("step", "expected"), [(1.5, [1]), (1 / 1.5, [1]), (1.2, [])])
+def test_scatter_on_a_cpu_raises_the_threshold_and_hides_no_larger_step(step, expected):
+    scatter = [0.6e-3, 1e-3, 1.6e-3] * 4
+    records = [
+        record(at, timer="clock", samples=[time * s for s in scatter], control_samples=[1e-3] * 12)
+        for at, time in enumerate([1, step])
+    ]
+    assert (suspected(records), found(records)) == (expected, [])
+
+
 def test_on_a_long_line_only_steps_between_levels_are_suspected():
     records = line([1] * 5 + [1.04] + [1] * 6 + [1.04] * 12, commits=True)
     assert (suspected(records), found(records)) == ([12], [])
