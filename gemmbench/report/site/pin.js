@@ -101,7 +101,7 @@ function findingsFor({ line, cases }) {
 function reasonText(line, cases, at, newest, broken) {
   if (broken.length) return "";
   if (line.points.length === 1) return `It is the only ${line.noun} measured.`;
-  if (at === line.points.length - 1) return `It is the newest ${line.noun}, and nothing chosen is broken there.`;
+  if (at === line.points.length - 1) return `It is the newest ${line.noun} measured, and nothing chosen is broken there.`;
   if (at === newest) return `It is the newest ${line.noun} that ran most of what is chosen, and nothing is broken there.`;
   const { name, yanked } = line.points[newest];
   const wrong = namesOf(cases.filter((one) => brokenAt(one, newest)));
