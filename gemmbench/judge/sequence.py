@@ -205,6 +205,11 @@ def _probes(
     ) -> Callable[[], object]:
         return lambda: on_each(tested, only or shapes, probe)
 
+    def infinity_and_nan() -> None:
+        at(small, values.probe_special_values)()
+        with contextlib.suppress(Unsupported):  # it may take only whole tiles
+            at([sizes.RAGGED], values.probe_nan_neighbours)()
+
     base, small, long = [_BASE], [_SMALL[tested.device]], _LONG[tested.device]
     ragged = only or _ragged(tested)
     probes: dict[str, Callable[[], object]] = {
@@ -227,7 +232,7 @@ def _probes(
         "far corners": partial(sizes.probe_far_corners, tested),
         "range": at(small, values.probe_range),
         "range of scales": at(small, probe_range_of_scales),
-        "infinity and NaN": at(small, values.probe_special_values),
+        "infinity and NaN": infinity_and_nan,
         "outliers": at(base, partial(probe_budget, distribution="outliers")),
         "long positive sums": at(long, partial(probe_budget, distribution="uniform")),
         "repeats": at(_REPEATED[tested.device], repeats.probe_repeats),

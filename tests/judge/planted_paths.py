@@ -76,6 +76,23 @@ def the_workspace_is_cleared_by_multiplying(a, b):
     return total.mul_(0).add_(a @ b).clone()
 
 
+def _with_tail_from_the_next_row(a, b):
+    """Only the last row of A is kept from reading on, and zeros in B stand in for a mask."""
+    (m, k), spare = a.shape, -len(b) % 32
+    longer = torch.nn.functional.pad(a.flatten(), (0, spare)).as_strided((m, k + spare), (k, 1))
+    return longer @ torch.nn.functional.pad(b, (0, 0, 0, spare))
+
+
+@planted("special-values", "masked in only one operand")
+def the_tail_reads_the_next_row(a, b):
+    return _with_tail_from_the_next_row(a, b)
+
+
+@planted("special-values", "masked in only one operand")
+def the_tail_reads_the_next_column(a, b):
+    return _with_tail_from_the_next_row(b.T, a.T).T.contiguous()
+
+
 def _with_small_bias(m, n, k, device):
     a, b, bias = (torch.randn(size, device=device).bfloat16() for size in ((m, k), (k, n), (n,)))
     return a, b, bias.sign() * 0.9

@@ -73,22 +73,6 @@ def probe_special_values(tested: KernelUnderTest, shape: Shape) -> None:
     if not tested.spec.special_values:
         raise Unsupported("it is declared special_values=False")
     stored = tested.format
-
-    def explain(mismatch: Mismatch) -> Fault:
-        out, due = mismatch.out[mismatch.wrong], mismatch.trial.expected.value[mismatch.wrong]
-        if bool(due.isfinite().any()):
-            flaw, cause = "spreads to results that do not depend on it", "masking by multiplication"
-        elif bool(out.isfinite().any()):
-            flaw, cause = "comes out finite", "a clamp, a min or max, or nan_to_num"
-        else:
-            flaw = f"gives {float(out[0])} where infinity times 1 is due"
-            cause = "a split into high and low parts, where infinity less itself is NaN"
-        return Fault(
-            "special-values",
-            f"It mishandles infinity or NaN, which {flaw}: it is wrong in {mismatch.where}. "
-            f"Look for {cause}, or declare special_values=False.",
-        )
-
     verify(tested, tested.plain_trial(shape))
     # Decoding integer weights may add an offset and take it off again, and an activation may
     # multiply by zero. Infinity survives neither.
@@ -109,4 +93,35 @@ def probe_special_values(tested: KernelUnderTest, shape: Shape) -> None:
                 f"It is wrong on finite inputs at {shape} after a call with infinity or NaN. Look "
                 "for a workspace that is cleared by multiplying it by zero.",
             )
-        judge(tested, trial, out, explain)
+        judge(tested, trial, out, _mishandled)
+
+
+def probe_nan_neighbours(tested: KernelUnderTest, shape: Shape) -> None:
+    """A partial tile can read into the next row of A or column of B, where no guard lies.
+
+    Zeros in the other operand hide that, unless what it reads is NaN.
+    """
+    if not (tested.format.free_operands and tested.spec.special_values):
+        return
+    a, b = tested.small_integers(shape)
+    a[shape.m // 3] = math.nan
+    if "b" in tested.format.free_operands:
+        b[:, shape.n // 2] = math.nan
+    verify(tested, tested.product_trial(shape, a, b, "nan in its inputs"), _mishandled)
+
+
+def _mishandled(mismatch: Mismatch) -> Fault:
+    out, due = mismatch.out[mismatch.wrong], mismatch.trial.expected.value[mismatch.wrong]
+    if bool(due.isfinite().any()):
+        flaw = "spreads to results that do not depend on it"
+        cause = "masking by multiplication, or a last tile that is masked in only one operand"
+    elif bool(out.isfinite().any()):
+        flaw, cause = "comes out finite", "a clamp, a min or max, or nan_to_num"
+    else:
+        flaw = f"gives {float(out[0])} where infinity times 1 is due"
+        cause = "a split into high and low parts, where infinity less itself is NaN"
+    return Fault(
+        "special-values",
+        f"It mishandles infinity or NaN, which {flaw}: it is wrong in {mismatch.where}. "
+        f"Look for {cause}, or declare special_values=False.",
+    )
