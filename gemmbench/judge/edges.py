@@ -42,8 +42,10 @@ def ragged_edge(operation: Operation, shape: Shape, works: Works) -> Edge | None
                 return Edge(f"{axis.upper()} is 1")
             for tile in (2**power for power in range(1, _LARGEST_TILE.bit_length())):
                 # Odd multiples, so that no larger tile divides them too. One alone could be luck.
-                nearest = (-(-size // tile) | 1) * tile
-                multiples = (nearest, nearest + 2 * tile, 2 * _LARGEST_TILE + tile)
+                # They lie on both sides, since a fault may belong to only a range of sizes.
+                above = (-(-size // tile) | 1) * tile
+                below = max(above - 2 * tile, tile)
+                multiples = (above, below, above + 2 * tile, 2 * _LARGEST_TILE + tile)
                 if size % tile and all(works(whole.resized(**{axis: n})) for n in multiples):
                     if all(works(whole.resized(**{axis: size + n * tile})) for n in (1, 2)):
                         break

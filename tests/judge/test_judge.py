@@ -2,11 +2,12 @@ import pytest
 import torch
 
 import gemmbench
+from gemmbench.judge.edges import ragged_edge
 from gemmbench.judge.probes import repeats, sizes
 from gemmbench.judge.sequence import judge_case, probe_kernel
 from gemmbench.judge.under_test import KernelUnderTest
 from gemmbench.model.measurement import WORST_ERROR, Measurement
-from gemmbench.model.problem import Problem
+from gemmbench.model.problem import Problem, Shape
 from gemmbench.report.check import result_row
 from gemmbench.timing.measure import measure_case
 from tests.judge import planted
@@ -159,6 +160,14 @@ def test_assert_correct_takes_a_plain_function_and_gives_the_diagnosis():
 def test_assert_correct_does_not_pass_what_it_could_not_judge():
     with pytest.raises(AssertionError, match=r"ran on none of the shapes \(needs a GPU\)"):
         gemmbench.assert_correct(lambda a, b: a @ b, device="cpu", devices="cuda")
+
+
+def test_an_edge_is_not_named_by_a_tile_whose_smaller_multiple_fails():
+    def works(shape):
+        return shape.k % 32 == 0 or not 64 < shape.k < 128 or shape.k == 112
+
+    operation = KernelUnderTest(PLANTED["k_tail_dropped"].kernel, "cpu").operation
+    assert ragged_edge(operation, Shape(67, 131, 83), works).when == "K is not a multiple of 32"
 
 
 def test_a_fault_on_one_ragged_row_in_any_layout_is_not_blamed_on_a_layout():
