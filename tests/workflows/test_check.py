@@ -104,15 +104,16 @@ def test_the_timeout_does_not_count_importing_or_compiling(cli):
 
 
 def test_built_in_kernels_pass_on_a_cpu_and_a_precision_variable_is_warned_of(cli):
-    done = cli.check(
-        "-k", "numpy", "-k", "torch-bf16", "-k", "cutlass-bf16", *SMALL, NVIDIA_TF32_OVERRIDE="0"
-    )
+    # With AMX, some torch releases are really wrong in bfloat16: see docs/known-cases.md.
+    variables = {"NVIDIA_TF32_OVERRIDE": "0", "ONEDNN_MAX_CPU_ISA": "AVX512_CORE_BF16"}
+    done = cli.check("-k", "numpy", "-k", "torch-bf16", "-k", "cutlass-bf16", *SMALL, **variables)
     assert (done.returncode, done.report["verdict"]) == (0, "pass")
     assert {name: row["status"] for name, row in done.rows.items()} == {
         **dict.fromkeys(["torch-bf16", "numpy-contiguous", "numpy-strided"], "pass"),
         "cutlass-bf16": "skipped",
     }
     assert "NVIDIA_TF32_OVERRIDE=0 is set" in done.stderr
+    assert variables.items() <= done.report["stack"]["variables"].items()
 
 
 def test_what_was_skipped_never_counts_as_passed(cli):
