@@ -33,6 +33,7 @@ def exported(name, problem, folder, **options):
         "k_tail_masked_in_one_operand",
         "subnormals_flushed",
         "nan_swallowed",
+        "the_tail_reads_the_next_row",
     ],
 )
 @pytest.mark.slow
