@@ -87,6 +87,12 @@ def has_commit(folder: Path, commit: str) -> bool:
     return bool(maybe(folder, "rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}"))
 
 
+def tag_dates(folder: Path) -> dict[str, str]:
+    """Each tag's full name, with the day on which it was made."""
+    rows = maybe(folder, "for-each-ref", "--format=%(refname) %(creatordate:short)", "refs/tags")
+    return dict(row for row in map(str.split, rows.split("\n")) if len(row) == 2)
+
+
 def is_url(source: str) -> bool:
     return bool(re.match(r"[a-z][a-z0-9+.-]*://|[^/:]+@[^/:]+:", source))
 

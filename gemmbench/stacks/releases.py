@@ -61,18 +61,20 @@ class Releases:
             return
         self._refreshed.add(line)
         at_hand = [*install.cached_points(line), installed_point(line)]
-        found: dict[Point, str | None] = {point: None for point in at_hand if point}
         try:
-            found |= {} if line in self.cloned else dict.fromkeys(tags.listed(line))
+            tagged = {} if line in self.cloned else tags.listed(line)
         except Unavailable as reason:
             self.note_without_tags(line, reason)
+            tagged = {}
         try:
             listed, yanked = index.listed_releases(line), index.yanked_releases(line)
         except Unavailable as reason:
             say(f"Going by the {line} releases already known, since the index is silent: {reason}")
             listed, yanked = {}, {}
         oldest = parse_point(f"{line}-{lines.get(line).oldest}")
-        self.add({point: date for point, date in (found | listed).items() if point >= oldest})
+        found = {p: listed.get(p) for p in (*at_hand, *tagged, *listed) if p and p >= oldest}
+        undated = [p for p, date in found.items() if not date and p not in self.dates]
+        self.add(found | tags.dates(line, {p: tagged[p] for p in undated if p in tagged}))
         self._mark({**dict.fromkeys(listed), **yanked})
 
     def note_without_tags(self, line: str, reason: Exception) -> None:

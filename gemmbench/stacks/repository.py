@@ -130,12 +130,8 @@ class Repository:
 
     def releases(self) -> dict[Point, tuple[str, str]]:
         """The library's releases that are tagged here, each with its tag and date."""
-        fields = "--format=%(refname) %(creatordate:short)"
-        rows = map(
-            str.split, git.maybe(self.folder, "for-each-ref", fields, "refs/tags").split("\n")
-        )
         found = {}
-        for tag, date in (row for row in rows if len(row) == 2 and self.library):
+        for tag, date in git.tag_dates(self.folder).items() if self.library else ():
             version = tag.removeprefix("refs/tags/").removeprefix("v")
             if "+" not in version and (point := release_point(str(self.library), version)):
                 found[point] = tag, date

@@ -1,9 +1,11 @@
 """Releases that exist only as git tags. Each is fetched alone: one commit, and only its headers."""
 
+import contextlib
 import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gemmbench.model.point import Point
@@ -44,6 +46,27 @@ def listed(line: str) -> dict[Point, str]:
         raise listing
     names = re.findall(r"\trefs/tags/(v?[0-9.]+)$", listing, re.MULTILINE)
     return {point: tag for tag in names if (point := release_point(line, tag))}
+
+
+def dates(line: str, wanted: Mapping[Point, str]) -> dict[Point, str]:
+    """The day on which each of these tags was made. Empty if the source will not say."""
+    source, refs = source_of(line), {point: f"refs/tags/{tag}" for point, tag in wanted.items()}
+    if not refs:
+        return {}
+    days = (
+        _fetch_dates(source, refs.values()) if git.is_url(source) else git.tag_dates(Path(source))
+    )
+    return {point: days[ref] for point, ref in refs.items() if ref in days}
+
+
+def _fetch_dates(url: str, refs: Iterable[str]) -> dict[str, str]:
+    """A listing has no dates, so the tags' commits are fetched, without their files."""
+    fetch = ("fetch", "--quiet", "--depth=1", "--filter=tree:0", "--", url)
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.suppress(git.GitError):
+            git.git(Path(scratch), "init", "--quiet", "--bare")
+            git.within(_LISTING_SECONDS, Path(scratch), *fetch, *(f"{ref}:{ref}" for ref in refs))
+        return git.tag_dates(Path(scratch))
 
 
 def cached(line: str) -> dict[Point, Path]:

@@ -26,9 +26,11 @@ def upstream(tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("upstream"))
     repo.git("config", "uploadpack.allowFilter", "true")
     files = {"include/cutlass/version.h": LAGGING, "tools/util/include/u.h": "", "media/big": "x"}
-    for tag in TAGS:
-        repo.commit(files | {"include/cutlass/cutlass.h": tag})
-        repo.git("tag", *["--annotate", "--message=Release"] * (tag == "v4.7.0"), tag)
+    for month, tag in enumerate(TAGS, start=1):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("GIT_COMMITTER_DATE", f"2025-{month:02}-15T12:00:00Z")
+            repo.commit(files | {"include/cutlass/cutlass.h": tag})
+            repo.git("tag", *["--annotate", "--message=Release"] * (tag == "v4.7.0"), tag)
     # So that a fetch of anything but the headers fails.
     blob = repo.git("rev-parse", "HEAD:media/big")
     (repo.folder / ".git/objects" / blob[:2] / blob[2:]).unlink()
@@ -65,6 +67,21 @@ def test_a_tag_is_its_headers_alone_under_its_own_name(as_url, upstream, monkeyp
     assert (root / "include/cutlass/cutlass.h").read_text() == "v4.7.0"
     assert stack.environment("cpu")["CUTLASS_DIR"] == str(root)
     assert lines.get("cutlass").version_at(root) == "4.7.0"
+
+
+@pytest.mark.parametrize("as_url", [True, False])
+def test_a_tag_is_dated_by_the_day_it_was_made(as_url, upstream, tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMMBENCH_CUTLASS_URL", upstream.as_uri() if as_url else str(upstream))
+    Catalog(tmp_path).resolve("cutlass")
+    dates = {point.release: str(day) for point, day in Catalog(tmp_path).releases.dates.items()}
+    assert (dates["3.9.2"], dates["4.7.0"]) == ("2025-03-15", "2025-06-15")
+
+
+def test_a_tag_whose_date_cannot_be_had_is_still_a_release(tmp_path, monkeypatch):
+    listed = tags.listed("cutlass")
+    monkeypatch.setattr(tags, "listed", lambda line: listed)
+    monkeypatch.setenv("GEMMBENCH_CUTLASS_URL", (tmp_path / "gone").as_uri())
+    assert releases(Catalog(tmp_path), "cutlass-4.7..") == "4.7.0 4.10.0"
 
 
 def test_a_wheel_wins_over_a_tag_and_a_release_with_neither_is_none(tmp_path):
