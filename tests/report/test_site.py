@@ -147,6 +147,13 @@ def test_a_fault_on_commits_that_no_branch_has_is_not_open(tmp_path):
     assert not findings(tmp_path)[0]["open"] and "No branch has that commit now." in page
 
 
+def test_the_machine_last_in_use_comes_first_and_those_of_one_day_go_by_name(tmp_path):
+    times = {"a": "2026-01-01T09:00", "b": "2026-03-01T02:00", "c": "2026-03-01T03:00"}
+    page = publish(tmp_path, *(record(5, machine=m, measured_at=at) for m, at in times.items()))
+    data = json.loads(BeautifulSoup(page, "html.parser").find(id="data").text)
+    assert [line["machine"] for line in data["lines"]] == ["b", "c", "a"]
+
+
 def test_a_fault_that_grew_says_from_where(tmp_path):
     page = publish(tmp_path, record(5), record(6, **WRONG), record(7, status="fail", error=9))
     assert "It is worse from cutlass-3.7.0, and now: 9." in page

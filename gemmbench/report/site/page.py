@@ -106,12 +106,16 @@ def _tally(findings: list[Change]) -> str:
 
 
 def _in_order(curves: list[Curve]) -> list[Curve]:
-    """GPUs first, lines in their usual order, and a line's newest stack before its older ones."""
+    """GPUs first, lines in their usual order, and the machine or stack last in use before others."""
     places = {name: place for place, name in enumerate(lines.names())}
+    oldest_first = sorted(curves, key=line_data.measured_last)
+    # By the day, so that machines which run every night do not swap places as they finish.
+    last_day = {curve.machine: line_data.measured_last(curve)[:10] for curve in oldest_first}
+    machines = sorted(sorted(last_day), key=last_day.__getitem__, reverse=True)
 
-    def order(curve: Curve) -> tuple[bool, bool, str, int, str]:
-        place = places.get(curve.line, -1)
-        return curve.abandoned, "driver" not in curve.stack, curve.machine, place, curve.line
+    def order(curve: Curve) -> tuple[bool, bool, int, int, str]:
+        machine, place = machines.index(curve.machine), places.get(curve.line, -1)
+        return curve.abandoned, "driver" not in curve.stack, machine, place, curve.line
 
     return sorted(sorted(curves, key=line_data.measured_last, reverse=True), key=order)
 
