@@ -97,7 +97,7 @@ def speed_of(runs: Sequence[Run], speed_threshold: SpeedThreshold) -> Speed:
     if change != "unclear":
         return Speed(change, ratio, threshold)
     if statistics.median(run.ratio.spread for run in runs) > threshold:
-        reason = f"its times scatter too much to rule out {threshold:.0%}"
+        reason = f"its times scatter too much to rule out {threshold * 100:.3g}%"
     else:
         values = [run.ratio.value for run in runs]
         reason = f"fresh workers disagree, from {min(values):.3f}× to {max(values):.3f}×"

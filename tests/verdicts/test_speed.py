@@ -109,6 +109,12 @@ def test_too_much_noise_is_unclear_with_its_reason():
     assert "scatter" in speed.reason and "heat" in speed.reason
 
 
+@pytest.mark.parametrize(("threshold", "text"), [(0.005, "0.5%"), (0.015, "1.5%"), (0.02, "2%")])
+def test_the_reason_gives_the_threshold_that_was_asked_for(threshold, text):
+    (speed,) = verdicts(1, 1.0, SpeedThreshold.of("cuda", threshold, 40), noise=0.3)
+    assert speed.reason.endswith(f"rule out {text}")
+
+
 def test_a_shared_gpu_clears_nothing_however_steady():
     (speed,) = verdicts(1, 1.0, crowded="another process")
     assert (speed.change, speed.reason) == ("unclear", "another process")
