@@ -106,7 +106,7 @@ def _tally(findings: list[Change]) -> str:
 
 
 def _in_order(curves: list[Curve]) -> list[Curve]:
-    """GPUs first, lines in their usual order, and the machine or stack last in use before others."""
+    """GPUs first, lines in their usual order, and the machine or stack last in use first."""
     places = {name: place for place, name in enumerate(lines.names())}
     oldest_first = sorted(curves, key=line_data.measured_last)
     # By the day, so that machines which run every night do not swap places as they finish.
