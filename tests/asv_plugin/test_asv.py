@@ -95,7 +95,7 @@ def test_publish_draws_one_curve_with_a_tag_for_each_release(suite):
     assert (done.returncode, "Skipping results" in done.output) == (0, False)
     index = json.loads((suite / ".asv/html/index.json").read_text())
     (graph,) = (suite / ".asv/html/graphs").glob(
-        "branch-numpy/**/gemm.numpy_strided.time_gemm.json"
+        "**/branch-numpy/**/gemm.numpy_strided.time_gemm.json"
     )
     assert [point[0] for point in json.loads(graph.read_text())] == [
         index["tags"][OLD],

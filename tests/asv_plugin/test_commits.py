@@ -36,7 +36,9 @@ def test_a_suite_tracks_its_own_commits(cli):
     assert "this commit has no module impl" in done.output
     (finding,) = json.loads((cli.folder / "site/findings.json").read_text())["findings"]
     assert (finding["last_good"], finding["first_bad"]) == (f"mine@{good[:10]}", f"mine@{bad[:10]}")
-    (graph,) = (cli.folder / "site/explorer/graphs").glob("branch-mine*/**/*mine.track_error.json")
+    (graph,) = (cli.folder / "site/explorer/graphs").glob(
+        "**/branch-mine*/**/*mine.track_error.json"
+    )
     assert len(json.loads(graph.read_text())) == 2
     assert repo.git("rev-parse", "HEAD") == bad
     assert tracked_cases.read(cli.folder / "results") == ({"mine"}, {"32x32x32", *map(str, ON_GPU)})

@@ -6,11 +6,13 @@ import venv
 import pytest
 
 from gemmbench.stacks.lines import parse_point
-from gemmbench.stacks.stack import Stack, curve_of
+from gemmbench.stacks.stack import Stack, curve_of, variables_set
 from gemmbench.workflows import build_curves
 from tests.projects import project_with
 
 HOSTS_PTXAS = "/usr/local/cuda/bin/ptxas"
+# Such as OPENBLAS_CORETYPE, which some hosts need.
+ALREADY_SET = variables_set("cpu")
 
 
 @pytest.fixture
@@ -22,13 +24,15 @@ def image(monkeypatch):
 
 def test_the_installed_stack_keeps_the_hosts_variables_and_records_its_assembler(image):
     assert Stack().environment("cpu").items() >= os.environ.items()
-    assert Stack().record("cpu", {})["variables"] == {"TRITON_PTXAS_PATH": HOSTS_PTXAS}
+    assert Stack().record("cpu", {})["variables"] == ALREADY_SET | {
+        "TRITON_PTXAS_PATH": HOSTS_PTXAS
+    }
 
 
 def test_another_triton_uses_its_own_assembler_unless_its_side_names_one(image, tmp_path):
     point, overlays = parse_point("triton-3.1.0"), {"triton": tmp_path}
     assert "TRITON_PTXAS_PATH" not in Stack((point,), overlays).environment("cpu")
-    assert Stack((point,), overlays).record("cpu", {})["variables"] == {}
+    assert Stack((point,), overlays).record("cpu", {})["variables"] == ALREADY_SET
     chosen = Stack((point,), overlays, variables={"TRITON_PTXAS_PATH": "/chosen"})
     assert chosen.environment("cpu")["TRITON_PTXAS_PATH"] == "/chosen"
 
@@ -56,7 +60,7 @@ def test_a_hosts_assembler_has_a_curve_on_the_lines_that_use_it(image, tmp_path,
 def test_tritons_fusion_switch_is_recorded_and_starts_a_curve(monkeypatch):
     usual = curve_of("triton", "cpu")
     monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "0")
-    assert Stack().record("cpu", {})["variables"] == {"TRITON_DEFAULT_FP_FUSION": "0"}
+    assert Stack().record("cpu", {})["variables"] == ALREADY_SET | {"TRITON_DEFAULT_FP_FUSION": "0"}
     assert curve_of("triton", "cpu") != usual
 
 
