@@ -108,16 +108,17 @@ def _tally(findings: list[Change]) -> str:
 def _in_order(curves: list[Curve]) -> list[Curve]:
     """GPUs first, lines in their usual order, and the machine or stack last in use first."""
     places = {name: place for place, name in enumerate(lines.names())}
-    oldest_first = sorted(curves, key=line_data.measured_last)
+    last = {id(curve): line_data.measured_last(curve) for curve in curves}
+    newest_first = sorted(curves, key=lambda curve: last[id(curve)], reverse=True)
     # By the day, so that machines which run every night do not swap places as they finish.
-    last_day = {curve.machine: line_data.measured_last(curve)[:10] for curve in oldest_first}
+    last_day = {curve.machine: last[id(curve)][:10] for curve in reversed(newest_first)}
     machines = sorted(sorted(last_day), key=last_day.__getitem__, reverse=True)
 
     def order(curve: Curve) -> tuple[bool, bool, int, int, str]:
         machine, place = machines.index(curve.machine), places.get(curve.line, -1)
         return curve.abandoned, "driver" not in curve.stack, machine, place, curve.line
 
-    return sorted(sorted(curves, key=line_data.measured_last, reverse=True), key=order)
+    return sorted(newest_first, key=order)
 
 
 def _source(name: str) -> str:
