@@ -274,13 +274,18 @@ def test_a_kernels_name_stays_text_in_the_explorer(tab, cli):
 def test_the_explorer_is_one_click_away_and_draws_a_graph(tab, committed):
     open_the_explorer(tab, committed)
     tab.locator("a[href$='numpy_strided.time_gemm']").first.click()
+    # Each machine has a curve for each shape, and they are drawn in the order that they arrive.
     drawn = tab.wait_for_function(
-        "() => $('#main-graph').data('plot')?.getData().find(one => one.data.length)?.data",
+        """() => {
+            const series = $('#main-graph').data('plot')?.getData() ?? [];
+            const curves = series.map(one => one.data).filter(points => points.length);
+            return new Set(curves.map(points => points.length)).size > 1 && curves;
+        }""",
         polling=200,
     ).json_value()
     expect(tab.locator("#main-graph canvas").first).to_be_visible()
-    seconds = [value for _, value in drawn]
-    assert len(seconds) == 7 and seconds[0] > 10 * seconds[-1]
+    assert sorted(map(len, drawn)) == [7] * 5 + [34] * 5
+    assert all(points[0][1] > 10 * points[-1][1] for points in drawn)
 
 
 def test_without_the_internet_the_explorer_says_so_and_leads_back(tab, committed):
