@@ -32,11 +32,11 @@ def file_name(code: KernelCode) -> str:
     return f"{code.digest}.sass" if re.fullmatch("[0-9a-f]{16}", code.digest) else ""
 
 
-def copy(launched: Iterable[KernelCode], target: Path, source: Path | None = None) -> list[Path]:
-    """From the folder `source`, or else from the cache. Returns the copies of those it holds."""
+def copy(launched: Iterable[KernelCode], target: Path) -> list[Path]:
+    """From the cache. Returns the copies of those it holds."""
     copies = []
     for name in filter(None, dict.fromkeys(map(file_name, launched))):
-        original = source / name if source else cache_dir(FOLDER, name)
+        original = cache_dir(FOLDER, name)
         if original.is_file():
             write_text(target / name, original.read_text(encoding="utf-8", errors="replace"))
             copies.append(target / name)

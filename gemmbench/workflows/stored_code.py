@@ -11,7 +11,7 @@ from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.stacks import listings
 from gemmbench.stacks.cache import cache_dir
-from gemmbench.support.files import write_text
+from gemmbench.store import stored_listings
 from gemmbench.verdicts.changes import changes_of
 from gemmbench.verdicts.history import Curve
 from gemmbench.workflows import launched_code
@@ -30,7 +30,7 @@ def store_code(revisit: Revisit, records: list[Stored]) -> bool:
     pairs = revisit.neighbours(records, _unread)
     for pair, read in revisit.replies(pairs, _read, "Launched code not read"):
         for name, text in read.listings.items():
-            write_text(results / pair.new.machine / listings.FOLDER / name, text)
+            stored_listings.write(results, pair.new.machine, name, text)
         for place, code in zip((pair.old, pair.new), read.code, strict=True):
             stored = store.read_place(results, place)
             store.add(

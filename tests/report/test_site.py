@@ -1,3 +1,4 @@
+import gzip
 import json
 import shlex
 from dataclasses import replace
@@ -227,13 +228,16 @@ def test_every_alarm_has_its_id_on_the_page_and_an_accepted_finding_says_why(tmp
     assert "It crept." in crept.text and "gemmbench accept 0123456789ab --why" in crept.text
 
 
-def test_a_finding_says_how_its_machine_code_changed_and_links_the_listings_that_exist(tmp_path):
+@pytest.mark.parametrize("damaged", [None, b"text", gzip.compress(b"cut short")[:-9]], ids=range(3))
+def test_a_finding_says_how_its_code_changed_and_links_the_listings_that_open(tmp_path, damaged):
     old, new = (
         KernelCode("gemm", digest=digit * 16, main_loop={"HGMMA": 12, "BAR": barriers})
         for digit, barriers in (("a", 2), ("b", 6))
     )
     (tmp_path / "gpu/listings").mkdir(parents=True)
-    (tmp_path / f"gpu/listings/{new.digest}.sass").write_text("HGMMA")
+    (tmp_path / f"gpu/listings/{new.digest}.sass.gz").write_bytes(gzip.compress(b"HGMMA"))
+    if damaged:
+        (tmp_path / f"gpu/listings/{old.digest}.sass.gz").write_bytes(damaged)
     history = [record(5, code=(old,)), record(6, code=(new,), seconds=2e-3)]
     page = publish(tmp_path / "site", *history, remarks=Remarks(results=tmp_path))
     (link,) = BeautifulSoup(page, "html.parser").select("a[href^=listings]")

@@ -5,6 +5,8 @@ import pytest
 from gemmbench.model.code import Binaries, KernelCode
 from gemmbench.stacks import listings, sass
 from gemmbench.stacks.builds import Build, Target, find_nvcc
+from gemmbench.stacks.cache import cache_dir
+from gemmbench.support.files import write_text
 from gemmbench.verdicts.code_changes import code_changes, mix_of
 from gemmbench.worker.binaries import located, triton_cubins
 
@@ -96,6 +98,6 @@ def test_without_a_disassembler_the_figures_are_still_given():
 
 
 def test_a_stored_digest_cannot_name_a_file_elsewhere(tmp_path):
-    (tmp_path / "secret.sass").write_text("x")
+    write_text(cache_dir(listings.FOLDER, "../secret.sass"), "x")
     code = KernelCode("k", digest="../secret")
-    assert listings.copy([code], tmp_path / "site/listings", tmp_path / "stored") == []
+    assert listings.copy([code], tmp_path / "site/listings") == []

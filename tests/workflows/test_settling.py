@@ -118,7 +118,9 @@ def test_the_code_of_a_change_is_stored_once_with_its_listings(line, monkeypatch
     (change,) = line.track(",".join(commits))
     digests = [m.code[0].digest for m in change.largest.timed]
     assert digests == [commit[:16] for commit in commits] and change.largest.settled
-    assert {path.stem for path in line.results.glob("*/listings/*.sass")} == set(digests)
+    assert {path.name for path in line.results.glob("*/listings/*")} == {
+        f"{digest}.sass.gz" for digest in digests
+    }
     monkeypatch.delattr(launched_code, "read")
     line.track(",".join(commits))
 

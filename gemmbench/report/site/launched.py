@@ -9,6 +9,8 @@ from gemmbench.model.point import Point
 from gemmbench.report.launched_code import AssemblerNote, assembler_note
 from gemmbench.report.site.links import Link
 from gemmbench.stacks import listings
+from gemmbench.store import stored_listings
+from gemmbench.support.files import write_text
 from gemmbench.verdicts.changes import Change
 from gemmbench.verdicts.code_changes import code_changes, main_kernel
 
@@ -21,16 +23,18 @@ class Code(NamedTuple):
 
 def copy_listings(changes: Iterable[Change], results: Path | None, target: Path) -> set[str]:
     """Returns the names of the copies."""
-    return {
-        path.name
+    wanted = {
+        (change.curve.machine, listings.file_name(code))
         for change in changes
-        if results and change.is_regression
-        for path in listings.copy(
-            (code for _, code in _sides(change)),
-            target,
-            source=results / change.curve.machine / listings.FOLDER,
-        )
+        if change.is_regression
+        for _, code in _sides(change)
     }
+    copied = set()
+    for machine, name in wanted:
+        if results and name and (text := stored_listings.read(results, machine, name)):
+            write_text(target / name, text)
+            copied.add(name)
+    return copied
 
 
 def code_of(change: Change, copied: Container[str]) -> Code:

@@ -8,7 +8,7 @@ from pathlib import Path
 from gemmbench.model.point import Point
 from gemmbench.stacks import git
 from gemmbench.stacks.repository import Repository
-from gemmbench.store import tracked_cases
+from gemmbench.store import stored_listings, tracked_cases
 
 # Only what gemmbench and asv write, since the folder may hold a user's notes too.
 _OURS = (
@@ -19,6 +19,7 @@ _OURS = (
     "*/machine.json",
     "*/*-????????.jsonl",
     "*/????????-gemmbench-*.json",
+    stored_listings.PATTERN,
 )
 _UNDER_WAY = (
     "MERGE_HEAD",

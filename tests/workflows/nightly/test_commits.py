@@ -6,6 +6,7 @@ import pytest
 from gemmbench.stacks import git
 from gemmbench.stacks.git import GitError
 from gemmbench.stacks.repository import Repository
+from gemmbench.store import stored_listings
 from gemmbench.workflows.nightly.commits import commit_results, worth_measuring
 from tests.repositories import Repo
 
@@ -26,10 +27,12 @@ def repo(tmp_path, monkeypatch):
 def test_only_results_are_committed_and_that_commit_is_no_point(repo):
     for name in ("code.py", "new.py", "suite/results/notes.md", "suite/results/releases.jsonl"):
         (repo.folder / name).write_text("edited")
+    stored_listings.write(repo.results, "gpu", "0123456789abcdef.sass", "HGMMA")
     repo.git("add", "code.py")
     assert "committed as" in commit_results(repo.results, [])
     committed = repo.git("show", "--name-only", "--format=").split()
-    assert committed == [RESULT, "suite/results/releases.jsonl"]
+    listing = "suite/results/gpu/listings/0123456789abcdef.sass.gz"
+    assert committed == [listing, RESULT, "suite/results/releases.jsonl"]
     assert repo.git("status", "--short") == "M  code.py\n M suite/results/notes.md\n?? new.py"
     assert commit_results(repo.results, []) == ""
 
