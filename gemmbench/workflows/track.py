@@ -1,6 +1,6 @@
 """`gemmbench track`."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,13 +14,14 @@ from gemmbench.stacks import git
 from gemmbench.stacks.stack import choose_device, installed_point
 from gemmbench.support.errors import BrokenStack, Unavailable, UsageError
 from gemmbench.support.progress import say
-from gemmbench.verdicts.changes import Change, changes_of
-from gemmbench.verdicts.history import curves_of
+from gemmbench.verdicts.changes import Change, changes_of, severity
+from gemmbench.verdicts.history import Curve, curves_of
 from gemmbench.verdicts.probing import lacking_cases
 from gemmbench.verdicts.totals import Total, total_of
 from gemmbench.workflows.config import Config
 from gemmbench.workflows.jobs.points import PointJobs, Pools, Visited
 from gemmbench.workflows.measuring import build_ahead, measure_point, store_point, write_asv_files
+from gemmbench.workflows.neighbours import CaseKey
 from gemmbench.workflows.nightly.commits import worth_measuring
 from gemmbench.workflows.project import Project
 from gemmbench.workflows.request import Request, require_device
@@ -120,10 +121,7 @@ def _result(
         points=sorted({place.point for place in places}),
         measured=sorted(measured),
         not_measured=dict(sorted(all_skipped.items())) | not_measured,
-        curves=[
-            (curve, [_from_its_start(change, history) for change in changes_of(curve)])
-            for curve in curves_of(records)
-        ],
+        curves=[(curve, _changes(curve, history, keys)) for curve in curves_of(records)],
         history=history,
         totals=_totals(records, cases),
         unseen=project.catalog.releases.unseen(),
@@ -140,18 +138,35 @@ def _totals(records: list[Stored], cases: dict[str, list[Case]]) -> dict[Point, 
     return {point: total for point in sorted(by_point) if (total := total_of(by_point[point]))}
 
 
-def _from_its_start(change: Change, history: History) -> Change:
-    """A fault that the range opens with may have a known beginning before the range."""
-    if change.before or change.kind != "broke":
-        return change
-    curve, case = change.curve, change.largest.after
-    (whole,) = curves_of(
+def _changes(curve: Curve, history: History, keys: Container[CaseKey]) -> list[Change]:
+    """Those within the range, and those of its first point against the last one stored before."""
+    own = [
         record
         for record in history.records
         if (record.place.machine, record.place.curve) == (curve.machine, curve.stack)
         and record.place.point.line == curve.line
-        and (record.measurement.kernel, record.measurement.fingerprint)
-        == (case.kernel, case.fingerprint)
+    ]
+    within = [_from_its_start(change, own) for change in changes_of(curve)]
+    told = {(change.kernel, change.kind, change.after) for change in within}
+    (whole,) = curves_of(record for record in own if record.measurement.key in keys)
+    first = curve.points[0]
+    entering = [
+        change
+        for change in (changes_of(whole) if whole.points[0] < first else ())
+        if change.after == first and (change.kernel, change.kind, first) not in told
+    ]
+    return sorted(within + entering, key=severity)
+
+
+def _from_its_start(change: Change, records: list[Stored]) -> Change:
+    """A fault that the range opens with may have a known beginning before the range."""
+    if change.before or change.kind != "broke":
+        return change
+    case = change.largest.after
+    (whole,) = curves_of(
+        Stored(place, m)
+        for place, m in records
+        if (m.kernel, m.fingerprint) == (case.kernel, case.fingerprint)
     )
     earlier = (
         other

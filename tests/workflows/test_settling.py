@@ -72,6 +72,15 @@ def test_a_step_too_small_for_stored_times_is_settled_once(line):
     assert not line.asked
 
 
+def test_a_point_that_is_tracked_alone_is_held_against_the_one_stored_before_it(line):
+    first, second, third = (line.commit(ms) for ms in (1, 1.3, 1.3))
+    line.track(first)
+    (change,) = line.track(second)
+    assert (change.kind, change.before.commit, change.after.commit) == ("slower", first, second)
+    assert [c.id for c in line.track(f"{second},{third}")] == [change.id]
+    assert line.track(first) == line.track(third) == []
+
+
 def test_a_neighbour_from_an_earlier_run_refutes_a_step_that_the_host_made(line):
     first, second = line.commit(1), line.commit(1)
     line.track(first)
