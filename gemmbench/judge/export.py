@@ -57,7 +57,8 @@ def _save(
     operands = tensors_of(tested.stage(trial, guard))
     inputs = list(tested.kernel.prepared(operands) if packed else operands)
     dtype = tested.operation.output.dtype
-    expected = {"expected": trial.expected.value, "budget": trial.expected.budget}
+    due = trial.expected
+    expected = {"expected": due.value, "budget": due.budget, "keeps_infinity": due.keeps_infinity}
     if "out" in trial.operands:  # what the output holds before the call
         expected["out"] = trial.operands["out"]
     torch.save({"format": 1, "inputs": inputs, "dtype": dtype, **expected}, path)

@@ -1,10 +1,22 @@
+import itertools
+import math
+import runpy
+
 import pytest
 import torch
 
+from gemmbench.backends.backend import Reproducer
+from gemmbench.judge.budget import Expected
 from gemmbench.judge.export import export
 from gemmbench.model.problem import Problem
+from gemmbench.workflows.bisect.evidence import write_script
 from tests.judge.planted import PLANTED
 from tests.judge.score import under_test
+
+
+def rule_of_the_script(folder):
+    write_script(folder, Reproducer(""), error_limit=None, seconds_limit=None)
+    return runpy.run_path(str(folder / "reproduce.py"))["wrong_elements"]
 
 
 def exported(name, problem, folder, **options):
@@ -16,8 +28,18 @@ def exported(name, problem, folder, **options):
     out = torch.full(due.shape, torch.nan, dtype=saved["dtype"])
     arguments = kernel.prepared(saved["inputs"])
     result = kernel.run(arguments, out if kernel.takes_out(arguments) else None).double()
-    right = ((result - due).abs() <= saved["budget"]) | ~(due.isfinite() | result.isfinite())
-    return reply, due.shape, not right.all()
+    return reply, due.shape, bool(rule_of_the_script(folder)(saved, result).any())
+
+
+@pytest.mark.parametrize("keeps_infinity", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int32])
+def test_the_script_fails_the_elements_that_the_judge_does(dtype, keeps_infinity, tmp_path):
+    values = [0, 1, -2, 65504, 1e5, 1e39, math.inf, -math.inf, math.nan]
+    grid = itertools.product(values, [0, 1.5, 100, math.inf], values)
+    due, budget, out = torch.tensor(list(grid), dtype=torch.float64).unbind(1)
+    saved = {"expected": due, "budget": budget, "dtype": dtype, "keeps_infinity": keeps_infinity}
+    judged = Expected(due, budget, keeps_infinity=keeps_infinity).wrong(out.to(dtype))
+    assert torch.equal(rule_of_the_script(tmp_path)(saved, out.to(dtype).double()), judged)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +55,7 @@ def exported(name, problem, folder, **options):
         "k_tail_masked_in_one_operand",
         "subnormals_flushed",
         "nan_swallowed",
+        "splits_infinity_in_two",
         "the_tail_reads_the_next_row",
     ],
 )

@@ -2,12 +2,21 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 
+from gemmbench.backends import registry
 from gemmbench.cli.main import main
+from gemmbench.model.measurement import Case, Observed
+from gemmbench.model.problem import Problem
+from gemmbench.stacks.lines import parse_point
+from gemmbench.stacks.stack import Stack
+from gemmbench.worker.client import Options
+from gemmbench.workflows.bisect import evidence
+from gemmbench.workflows.request import Request
 from tests.conftest import Cli
 from tests.fake_workers import fake_workers
 from tests.promises.json_keys import require_promised_keys
@@ -87,6 +96,23 @@ def test_ends_on_which_nothing_ran_are_not_said_to_agree(fake_cli):
     assert (done.returncode, done.report["reason"]) == (3, "No case ran on both ends: needs a GPU.")
 
 
+def test_a_script_that_passes_on_both_points_is_not_offered_as_proof(tmp_path):
+    case = Case(registry.builtin()["numpy-contiguous"].spec, Problem.parse("16x16x16"))
+    old, new = (replace(Observed.of(case), status="pass", errors={"relative": e}) for e in (0.1, 1))
+    side = SimpleNamespace(name="installed", stack=Stack())
+    closing = SimpleNamespace(
+        rows=[SimpleNamespace(old=old, new=new)], old=side, new=side, case_of=lambda _: case
+    )
+    ends = {"before": parse_point("numpy-2.2.6"), "after": parse_point("numpy-2.3.0")}
+    result = SimpleNamespace(
+        closing=closing, kind="broke", boundary=SimpleNamespace(through=(), **ends)
+    )
+    context = SimpleNamespace(request=Request())
+    *printed, doubt, command = evidence._reproduction(tmp_path, result, context, Options("cpu"))
+    assert "".join(printed).count("PASS") == 2
+    assert "does not tell the two apart" in doubt and "compare numpy-2.2.6 numpy-2.3.0" in command
+
+
 def test_a_folder_that_is_not_a_report_is_left_alone(cli):
     cli.write("notes.txt", "mine")
     done = cli("bisect", "numpy-2.2.6", "numpy-2.3.0", "-o", ".")
@@ -106,3 +132,4 @@ def test_numpys_strided_case_got_faster_in_2_3_0(cli):
     )
     account = (cli.folder / "bisect-report/README.md").read_text()
     assert account.index("FAIL") < account.index("On `numpy-2.3.0`") < account.index("PASS")
+    assert "does not tell the two apart" not in account

@@ -142,11 +142,12 @@ def _reproduction(folder: Path, result: Bisection, context: Context, options: Op
         parts.append("One call on them does not show the fault. The command below does.")
     if why_no_script:
         parts.append(why_no_script)
+    command = markdown.block(_command(result, context, options, case), "sh")
     if script is None or hidden or not has_inputs:
         if options.kernels_file:
             shutil.copyfile(options.kernels_file, folder / "kernels.py")
             parts.append("`kernels.py` is a copy of the kernels file.")
-        return [*parts, markdown.block(_command(result, context, options, case), "sh")]
+        return [*parts, command]
     if followed.of_speed:
         write_script(folder, script, error_limit=None, seconds_limit=_ANY_TIME_SECONDS)
     else:
@@ -160,6 +161,8 @@ def _reproduction(folder: Path, result: Bisection, context: Context, options: Op
     parts.append(f"`python reproduce.py` needs no gemmbench. {script.usage}".strip())
     for side, run in zip(sides, runs, strict=True):
         parts += [f"On {markdown.code(side.name)} it printed:", markdown.block(run.output[-1000:])]
+    if [run.failed for run in runs] != [True, False]:  # it has no guards, and makes one call
+        parts += ["So the script does not tell the two apart. This does:", command]
     return parts
 
 
@@ -190,6 +193,7 @@ def _build(case: Case, side: Loaded) -> Build | None:
 
 class _ScriptRun(NamedTuple):
     output: str
+    failed: bool
     seconds: float | None = None  # of one call, if the script timed it
 
 
@@ -206,9 +210,9 @@ def _run_script(folder: Path, case: Case, side: Loaded, options: Options) -> _Sc
         try:
             done = run_tethered(command, limit, env=variables | {"SAVE_SECONDS_TO": str(timing)})
         except subprocess.TimeoutExpired:
-            return _ScriptRun(f"Nothing: it hung for {limit:g} s.")
+            return _ScriptRun(f"Nothing: it hung for {limit:g} s.", failed=True)
         seconds = float(timing.read_text()) if timing.exists() else None
-    return _ScriptRun(done.stdout.replace(f"{folder}/", ""), seconds)
+    return _ScriptRun(done.stdout.replace(f"{folder}/", ""), bool(done.returncode), seconds)
 
 
 def _command(result: Bisection, context: Context, options: Options, case: Case) -> str:
