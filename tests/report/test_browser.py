@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
@@ -38,8 +39,10 @@ FROM_PACKAGES = {
 
 @pytest.fixture(scope="module")
 def committed(tmp_path_factory):
+    """Without the H200, whose lines grow with each release."""
     cli = Cli(tmp_path_factory.mktemp("committed"))
-    done = cli("publish", "--results", ROOT / "results", PIP_NO_INDEX="1")
+    shutil.copytree(ROOT / "results", cli.folder / "results", ignore=lambda *_: ["nvidia-h200"])
+    done = cli("publish", PIP_NO_INDEX="1")
     assert done.returncode == 0 and "Warning" not in done.output
     return cli.folder / "site"
 
@@ -69,6 +72,14 @@ def test_the_first_screen_says_what_the_site_is_and_has_the_int4_fault(page, vis
     expect(fault.first).to_contain_text("Fixed in cutlass-3.8.0.")
     expect(fault.first).to_contain_text("BF16 × INT4 weights")
     expect(fault.first).to_be_in_viewport(ratio=1)
+
+
+def test_with_two_gpus_the_newer_history_answers_first_and_the_older_stays(page, tmp_path):
+    write_site(tmp_path, store.read_all(ROOT / "results"), lambda _: False)
+    page.goto((tmp_path / "index.html").as_uri() + "?line=triton&kernel=triton-tf32x3")
+    expect(page.locator("#answer")).to_contain_text(re.compile("Avoid .*3.2.0.*On nvidia-h200"))
+    page.locator("#lines a", has_text="nvidia-h100").first.click()
+    expect(page.locator("#answer")).to_contain_text(re.compile("Pin triton-3.6.0.*On nvidia-h100"))
 
 
 def test_a_reader_chooses_kernels_and_shapes_and_the_link_keeps_them(page, visit):

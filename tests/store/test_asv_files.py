@@ -66,7 +66,7 @@ def test_an_edited_kernel_does_not_inherit_the_figures_of_its_older_form(tmp_pat
 
 def test_a_file_that_asv_wrote_is_left_as_it_is_and_is_made_again_the_same(tmp_path):
     results = shutil.copytree(ROOT / "results", tmp_path / "results")
-    place, m = store.read_file(next(results.glob("nvidia*/cutlass-4.2.0-*.jsonl"))).records[0]
+    place, m = store.read_file(next(results.glob("nvidia-h100*/cutlass-4.2.0-*.jsonl"))).records[0]
     path, machine = asv_files.result_path(results, place), results / place.machine / "machine.json"
     before = path.read_text(), machine.read_text()
     old = json.loads(before[0])
