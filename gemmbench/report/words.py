@@ -79,8 +79,8 @@ def sentence(change: Change) -> str:
 
 
 def sentence_parts(change: Change) -> Parts:
-    step, others = change.largest, len(change.steps) - 1
-    where = f"at {case_text(step.after.problem)}" + (f" and {others} more" if others else "")
+    step = change.largest
+    where = _at(step.after.problem, len(change.steps))
     since = f" than {change.before}" if change.before else ""
     fix = _outcome(change)
     if change.of_speed:
@@ -152,14 +152,24 @@ def _first(change: Change) -> str:
 
 
 def bits_sentence(change: BitChange) -> str:
-    others = len(change.problems) - 1
-    where = f"at {change.problems[0]}" + (f" and {others} more" if others else "")
+    where = _at(change.problems[0], len(change.problems))
     return f"{change.kernel} gives other bits in {change.after} than {change.before}, {where}."
+
+
+def _at(problem: str, problems: int) -> str:
+    return f"at {case_text(problem)}" + (f" and {problems - 1} more" if problems > 1 else "")
 
 
 def _outcome(change: Change) -> str:
     if change.fixed_in:
         return f"Fixed in {change.fixed_in}."
+    if change.is_partly_fixed:
+        fixed, left = change.largest, max(change.open_steps, key=change.size)
+        size = f" (then {speed_parts(change, left)[0]})" if change.of_speed else ""
+        return (
+            f"Fixed in {fixed.fixed_in} at {case_text(fixed.after.problem)}, "
+            f"but not {_at(left.after.problem + size, len(change.open_steps))}."
+        )
     if change.is_open or not change.is_regression:
         return ""
     return "No branch has that commit now." if change.curve.abandoned else "No longer tracked."

@@ -50,19 +50,29 @@ class Change:
     def of_speed(self) -> bool:
         return self.kind in ("slower", "perhaps slower", "faster")
 
-    @cached_property
+    @property
     def is_open(self) -> bool:
-        """On a case that is still tracked."""
-        return not all(self.curve.has_dropped(self.kernel, problem) for problem in self._unfixed)
+        return bool(self.open_steps)
+
+    @cached_property
+    def open_steps(self) -> list[Step]:
+        """Those that never recovered, on cases that are still tracked."""
+        return [
+            step
+            for step in self.steps
+            if not step.fixed_in and not self.curve.has_dropped(self.kernel, step.after.problem)
+        ]
+
+    @property
+    def is_partly_fixed(self) -> bool:
+        """Its largest step, which stands for it in a report, is fixed, and another is not."""
+        return self.is_open and bool(self.largest.fixed_in)
 
     @property
     def last_seen(self) -> Point | None:
         """The last point measured on the shapes that never recovered, if there are any."""
-        return max((self.curve.last_point(self.kernel, p) for p in self._unfixed), default=None)
-
-    @property
-    def _unfixed(self) -> list[str]:
-        return [step.after.problem for step in self.steps if not step.fixed_in]
+        unfixed = (step.after.problem for step in self.steps if not step.fixed_in)
+        return max((self.curve.last_point(self.kernel, p) for p in unfixed), default=None)
 
     @property
     def fixed_in(self) -> Point | None:

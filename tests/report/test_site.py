@@ -212,6 +212,21 @@ def test_findings_that_share_a_point_and_a_cause_are_one_group(tmp_path):
     assert len(findings(tmp_path)) == 7
 
 
+def test_faults_that_are_fixed_in_part_are_grouped_apart_and_stay_open(tmp_path):
+    history = []
+    for kernel, fixed in (("a", True), ("b", True), ("c", False)):
+        worst = WRONG | {"error": 9.0, "kernel": kernel, "problem": "1x1x1"}
+        history += [record(n, kernel=kernel, **WRONG) for n in (6, 7)]
+        history.append(record(6, **worst))
+        history.append(record(7, kernel=kernel, problem="1x1x1") if fixed else record(7, **worst))
+    page = publish(tmp_path, *history)
+    ((summary, kernels),) = groups(page)
+    assert kernels == ["a", "b"] and "Fixed only in part." in summary
+    assert page.count(">Fixed in cutlass-3.7.0 at 1x1x1, but not at 128x128x128.<") == 2
+    assert page.count(">Not fixed.<") == 1
+    assert [(f["open"], f["fixed_in"]) for f in findings(tmp_path)] == [(True, None)] * 3
+
+
 def test_every_alarm_has_its_id_on_the_page_and_an_accepted_finding_says_why(tmp_path):
     history = [record(5), record(6, **WRONG)]
     publish(tmp_path, *history)

@@ -23,6 +23,26 @@ def test_a_factor_is_that_of_the_times_and_the_controls_part_is_said():
     ]
 
 
+def test_a_slowdown_whose_worst_shape_recovered_says_which_shapes_are_left():
+    def said(*last):
+        times = {"1x1x1": (1, 3, last[0]), "2x2x2": (1, 1.2, last[1]), "3x3x3": (1, 1.5, last[2])}
+        history = [
+            record(minor, problem=problem, seconds=ms * 1e-3, noise=0)
+            for problem, own in times.items()
+            for minor, ms in enumerate(own, start=5)
+        ]
+        return sentences(*history)[0].partition(" at 1x1x1 and 2 more.")[2]
+
+    assert said(1, 1.2, 1.5) == (
+        " Fixed in cutlass-3.7.0 at 1x1x1, but not at 3x3x3 (then 50% slower) and 1 more."
+    )
+    assert said(1, 1.2, 1) == (
+        " Fixed in cutlass-3.7.0 at 1x1x1, but not at 2x2x2 (then 20% slower)."
+    )
+    assert said(1, 1, 1) == " Fixed in cutlass-3.7.0."
+    assert said(3, 1, 1) == ""
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.floats(2e-6, 3), st.floats(0.2, 5), st.floats(0.7, 1.4))
 def test_a_sentences_factor_always_agrees_with_its_times(seconds, step, drift):

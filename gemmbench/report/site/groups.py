@@ -43,7 +43,7 @@ def groups_of(changes: Iterable[Change]) -> list[Group]:
         cause = _cause(change)
         # A diagnosis quotes figures and shapes, which differ between kernels with one fault.
         wording = re.sub(r"[-+]?\b\d[\w.,+()×-]*", "", cause)
-        outcome = change.fixed_in, change.is_open
+        outcome = change.fixed_in, change.is_open, change.is_partly_fixed
         key = id(change.curve), change.after, evidence.state_of(change), wording, outcome
         groups.setdefault(key, Group([], cause)).changes.append(change)
     return list(groups.values())
