@@ -27,7 +27,7 @@ def sentences(rows: Sequence[Row]) -> list[str]:
 
 
 def sentence(row: Row, others: int = 0) -> str:
-    where = f"at {words.case_text(row.new.problem)}" + (f" and {others} more" if others else "")
+    where = words.at_problem(row.new.problem, others)
     errors = "relative error " + " to ".join(words.error_text(m.error) for m in (row.old, row.new))
     states, details, probed = [], [row.accuracy.reason], ""
     worse = row.accuracy.change == "worse"

@@ -35,6 +35,12 @@ def case_text(name: str) -> str:
     return re.sub(rf"x\(((?:[0-9]+\+){{{_GROUPS_SHOWN + 2},}}[0-9]+)\)x", shortened, name)
 
 
+def at_problem(problem: str, others: int = 0, aside: str = "") -> str:
+    """Such as "at 8x512x512 (then 5% slower) and 2 more"."""
+    named = f"at {case_text(problem)}" + (f" ({aside})" if aside else "")
+    return named + (f" and {others} more" if others else "")
+
+
 def error_text(error: float | None) -> str:
     if error is None:
         return "none"
@@ -80,7 +86,7 @@ def sentence(change: Change) -> str:
 
 def sentence_parts(change: Change) -> Parts:
     step = change.largest
-    where = _at(step.after.problem, len(change.steps))
+    where = at_problem(step.after.problem, len(change.steps) - 1)
     since = f" than {change.before}" if change.before else ""
     fix = _outcome(change)
     if change.of_speed:
@@ -152,12 +158,8 @@ def _first(change: Change) -> str:
 
 
 def bits_sentence(change: BitChange) -> str:
-    where = _at(change.problems[0], len(change.problems))
+    where = at_problem(change.problems[0], len(change.problems) - 1)
     return f"{change.kernel} gives other bits in {change.after} than {change.before}, {where}."
-
-
-def _at(problem: str, problems: int) -> str:
-    return f"at {case_text(problem)}" + (f" and {problems - 1} more" if problems > 1 else "")
 
 
 def _outcome(change: Change) -> str:
@@ -165,10 +167,10 @@ def _outcome(change: Change) -> str:
         return f"Fixed in {change.fixed_in}."
     if change.is_partly_fixed:
         fixed, left = change.largest, max(change.open_steps, key=change.size)
-        size = f" (then {speed_parts(change, left)[0]})" if change.of_speed else ""
+        size = f"then {speed_parts(change, left)[0]}" if change.of_speed else ""
         return (
-            f"Fixed in {fixed.fixed_in} at {case_text(fixed.after.problem)}, "
-            f"but not {_at(left.after.problem + size, len(change.open_steps))}."
+            f"Fixed in {fixed.fixed_in} {at_problem(fixed.after.problem)}, "
+            f"but not {at_problem(left.after.problem, len(change.open_steps) - 1, size)}."
         )
     if change.is_open or not change.is_regression:
         return ""
