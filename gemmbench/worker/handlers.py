@@ -33,6 +33,7 @@ from gemmbench.timing.survey import survey_tile
 from gemmbench.worker import files_read, libraries, protocol, torch_settings
 from gemmbench.worker.binaries import binaries_of
 from gemmbench.worker.failures import outcome_of
+from gemmbench.worker.local_memory import LocalMemory
 from gemmbench.worker.prepared_case import PreparedCase
 from gemmbench.worker.protocol import Answer, Introduction, Request, Start, Target
 
@@ -51,6 +52,8 @@ class Handlers:
         file = start.kernels_file
         self._kernels = registry.load_file(Path(file)) if file else registry.builtin()
         self._switches = torch_settings.switches(start.device)
+        self._local_memory = LocalMemory() if start.device == "cuda" else None
+        self._may_keep_graphs = bool(file)  # no built-in kernel or replay has a graph of its own
         self._shared = Shared()
         self._held: PreparedCase | None = None
         self._last_shape: object = None
@@ -92,6 +95,7 @@ class Handlers:
             reply.fault in _TAINTING_FAULTS
             or bool(samplers.failed_captures)
             or torch_settings.switches(self._device) != self._switches
+            or bool(self._may_keep_graphs and self._local_memory and self._local_memory.has_grown)
         )
         return Answer(dataclasses.asdict(reply), tainted=tainted)
 
@@ -102,6 +106,8 @@ class Handlers:
             case protocol.JudgeTimedCalls(seconds), PreparedCase() as held:
                 return held.judge_timed_calls(seconds)
         self._held = None
+        if self._local_memory and not self._may_keep_graphs:
+            self._local_memory.shrink()
         problem: Problem | None = getattr(request, "problem", None)
         self._release_memory(problem and problem.shape)
         compiled.begin((target, problem and problem.shape))
