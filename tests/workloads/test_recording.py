@@ -144,6 +144,17 @@ def test_group_sizes_are_kept_up_to_a_limit_and_every_call_is_counted(tmp_path):
     assert {(0, 0, 64), (5, 0, 59)} <= {product.group_sizes for product in products}
 
 
+def test_a_custom_operator_that_takes_no_tensor_is_not_missed(tmp_path):
+    library = torch.library.Library("asks", "DEF")
+    for schema in ("version(int part) -> int", "count(*, Tensor[] parts) -> int"):
+        library.impl(library.define(schema), lambda *_, **__: 1, "CompositeExplicitAutograd")
+
+    def run():
+        torch.ops.asks.version(0), torch.ops.asks.count(parts=[ones(2)]), ones(3, 3) @ ones(3, 3)
+
+    assert left_out(captured(tmp_path, run)) == {"asks::count": ("custom operator", 1)}
+
+
 def test_what_cannot_be_replayed_is_listed(tmp_path):
     library = torch.library.Library("mine", "DEF")
     library.define("square(Tensor a) -> Tensor")

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_any
 
 from gemmbench.model.product import OPERATORS, LeftOut
 from gemmbench.workloads import missed
@@ -121,7 +122,9 @@ class _Hooks:
 
     def _call_operator(self, original: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = vars(op).get("_overloadpacket", op)._qualified_op_name
-        if _why_missed(name) == missed.CUSTOM and not self._thread.inside:
+        is_custom = _why_missed(name) == missed.CUSTOM and not self._thread.inside
+        # One that takes no tensor multiplies nothing: torchvision asks its version of CUDA so.
+        if is_custom and tree_any(torch.is_tensor, (args, kwargs)):
             self._count(LeftOut(name, missed.CUSTOM, 1))
         return original(op, *args, **kwargs)
 
