@@ -153,7 +153,7 @@ def history_report(curve: Curve, changes: list[Change], points: Sequence[Point])
     for change in changes:
         lines.append(paragraph(words.sentence(change), "- "))
         if change.kind == "broke":
-            lines.append(paragraph(change.largest.after.reason, "    "))
+            lines += [paragraph(reason, "    ") for reason in words.diagnoses(change)]
     parts.append("\n".join(["What changed:", *lines]) if lines else "Nothing changed.")
     if bits := [paragraph(words.bits_sentence(one), "- ") for one in bit_changes_of(curve)]:
         parts.append("\n".join(["As accurate as before:", *bits]))

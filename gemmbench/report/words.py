@@ -157,6 +157,12 @@ def _first(change: Change) -> str:
     return "the first measured"
 
 
+def diagnoses(change: Change) -> list[str]:
+    """The judge's reason, and then its reason for each fault that took that one's place."""
+    later = (f"In {point} the fault is another. {m.reason}" for point, m in change.later_faults)
+    return list(filter(None, (change.largest.after.reason, *later)))
+
+
 def bits_sentence(change: BitChange) -> str:
     where = at_problem(change.problems[0], len(change.problems) - 1)
     return f"{change.kernel} gives other bits in {change.after} than {change.before}, {where}."

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 from gemmbench.model.history import curve_id
+from gemmbench.model.measurement import Measurement
 from gemmbench.model.point import Point
 from gemmbench.verdicts.history import Curve
 from gemmbench.verdicts.speed_steps import speed_steps
@@ -85,6 +86,22 @@ class Change:
     @cached_property
     def largest(self) -> Step:
         return max(self.steps, key=self.size)
+
+    @property
+    def later_faults(self) -> list[tuple[Point, Measurement]]:
+        """Each other kind of fault that its worst shape shows before the fix, where first seen.
+
+        They are no findings of their own: the probes stop at one fault, which can hide the next.
+        """
+        step = self.largest
+        kinds: dict[str, tuple[Point, Measurement]] = {}
+        series = self.curve.kernels[self.kernel][step.after.problem] if self.kind == "broke" else ()
+        for point, m in series:
+            if point == step.fixed_in:
+                break
+            if point >= self.after and m.wrong:
+                kinds.setdefault(m.fault, (point, m))
+        return list(kinds.values())[1:]
 
     def size(self, step: Step) -> tuple[bool, float]:
         """A wrong answer outweighs a crash, which at least cannot be overlooked."""

@@ -101,3 +101,14 @@ def test_track_marks_light_points_and_notes_changed_bits():
     assert [row["point"] for row in report["undecided"]] == ["cutlass-3.7.0"]
     assert text.count("× ?") == 1 and "(probe) WRONG" in text and "not judged" in text
     assert "gemm gives other bits in cutlass-3.3.0 than cutlass-3.2.0" in text
+
+
+def test_a_fault_that_takes_anothers_place_is_told_with_its_own_diagnosis():
+    tail, nan = PROBED | {"fault": "edge"}, PROBED | {"fault": "range", "reason": "It gives NaN."}
+    found = changes(*history(nan, {}, tail, tail, nan, tail, {}, CRASHED))
+    told = {c.after.version[1]: words.diagnoses(c) for c in found if c.kind == "broke"}
+    assert told == {
+        1: ["It gives NaN."],
+        3: ["It drops the tail of K.", "In cutlass-3.5.0 the fault is another. It gives NaN."],
+        8: [],
+    }
