@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gemmbench.model.measurement import Observed
+from gemmbench.model.problem import Problem, Shape
 from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.accuracy import error_grew
 from gemmbench.verdicts.compare import Row
@@ -50,6 +51,12 @@ class Followed:
         """Whether the case itself tells the ends apart, and does so in every worker."""
         worse = self.worse_first[0]
         return not (worse.by_probe or worse.status == "crashed" or worse.fault in _ERRATIC_FAULTS)
+
+    @property
+    def shape(self) -> Shape:
+        """Where the change shows. A probe's shape may have another tile than the case's own."""
+        worse = self.worse_first[0]
+        return Problem.parse(worse.failed_shape).shape if worse.failed_shape else worse.shape
 
     @property
     def error_limit(self) -> float | None:

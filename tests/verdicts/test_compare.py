@@ -3,6 +3,7 @@ import pytest
 from gemmbench.model.measurement import Observed
 from gemmbench.model.statistics import Estimate
 from gemmbench.verdicts.compare import row_of, verdict_of, worst_first
+from gemmbench.verdicts.followed import Followed
 from gemmbench.verdicts.speed import Run, SpeedThreshold
 from gemmbench.verdicts.totals import changes_by_kernel
 
@@ -82,3 +83,9 @@ def test_what_moves_a_models_total_most_comes_first_but_after_what_is_wrong():
         row(seen(calls=2), seen(1, status="fail", calls=2)),
     ]
     assert [r.new.calls for r in sorted(rows, key=worst_first)] == [2, 100, 50, 1]
+
+
+def test_a_reproducer_takes_the_tile_of_the_shape_that_shows_the_fault():
+    probed = seen(status="fail", by_probe=True, failed_shape="3x(1+0+4)x67x131")
+    assert tuple(Followed(row(probed, seen()), "fixed").shape) == (5, 67, 131)
+    assert tuple(Followed(row(seen(), seen(), ratio=2), "slower").shape) == (512, 512, 2048)

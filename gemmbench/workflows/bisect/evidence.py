@@ -118,19 +118,20 @@ def _reproduction(folder: Path, result: Bisection, context: Context, options: Op
     followed, case = Followed(closing.rows[0], result.kind), closing.case_of(closing.rows[0])
     sides = [closing.new, closing.old][:: 1 if result.kind in ("broke", "slower") else -1]
     gpu = find_gpu() if options.device == "cuda" else None
-    script, tile, why_no_script = None, {}, ""
+    script, why_no_script = None, ""
     if isinstance(case.spec, ReplaySpec):
         script = reproducer_of(case.spec.product)
         write_workload(folder / _WORKLOAD, Workload((case.spec.product,)))
     elif not options.kernels_file:
-        tile = tiles.choose(case.spec.name, gpu.arch, *case.problem.shape) if gpu else {}
+        tile = tiles.choose(case.spec.name, gpu.arch, *followed.shape) if gpu else {}
+        case = case._replace(tile=tile or None)  # the script has only one, whatever the shape
         try:
             script = registry.reproducer(case.spec.name, tile, _target(sides[0]))
         except Unsupported as reason:
             why_no_script = markdown.escape(f"There is no standalone script: {reason}.")
     with Runner(sides[0].stack, options) as runner:
         saved = runner.export(
-            case._replace(tile=tile or None),  # the script's, whatever shape shows the fault
+            case,
             folder / "inputs.pt",
             packed=bool(script and script.packed),
             wrong=followed.worse_first[0].wrong,
