@@ -22,7 +22,12 @@ def seconds_text(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"
-    return f"{seconds / 1e-6:.1f} µs"
+    return f"{seconds / 1e-6:.{_microsecond_places(seconds)}f} µs"
+
+
+def _microsecond_places(seconds: float) -> int:
+    """A step of 2% counts, and under 10 µs one decimal place would double it or hide it."""
+    return 2 if seconds < 1e-5 else 1
 
 
 def case_text(name: str) -> str:
@@ -136,7 +141,9 @@ def speed_text(change: Change, step: Step) -> str:
 
 
 def _as_printed(seconds: float) -> float:
-    return float(f"{seconds:.3g}") if seconds >= 1e-3 else round(seconds, 7)
+    if seconds >= 1e-3:
+        return float(f"{seconds:.3g}")
+    return round(seconds, 6 + _microsecond_places(seconds))
 
 
 def errors_text(before: Measurement | None, after: Measurement, *, of_status: bool = True) -> str:

@@ -23,6 +23,11 @@ def test_a_factor_is_that_of_the_times_and_the_controls_part_is_said():
     ]
 
 
+def test_rounding_a_few_microseconds_does_not_change_the_size_of_a_step():
+    (said,) = sentences(record(1, seconds=2.04e-6, noise=0), record(2, seconds=2.36e-6, noise=0))
+    assert "is 16% slower" in said and "2.04 µs to 2.36 µs" in said
+
+
 def test_a_slowdown_whose_worst_shape_recovered_says_which_shapes_are_left():
     def said(*last):
         times = {"1x1x1": (1, 3, last[0]), "2x2x2": (1, 1.2, last[1]), "3x3x3": (1, 1.5, last[2])}

@@ -36,11 +36,12 @@ function folded(id, summary, content, { open = false, kind = "more" } = {}) {
 const NOT_FINITE = 1e29; // a stored error above this stands for NaN or infinity
 const digits = (value) => Number(value.toPrecision(3));
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const asPrinted = (seconds) => (seconds >= 1e-3 ? digits(seconds) : Number(seconds.toFixed(7)));
+const microsecondPlaces = (seconds) => (seconds < 1e-5 ? 2 : 1);
+const asPrinted = (seconds) => (seconds >= 1e-3 ? digits(seconds) : Number(seconds.toFixed(6 + microsecondPlaces(seconds))));
 
 function secondsText(seconds) {
   if (seconds >= 1) return `${digits(seconds)} s`;
-  return seconds >= 1e-3 ? `${digits(seconds * 1e3)} ms` : `${(seconds * 1e6).toFixed(1)} µs`;
+  return seconds >= 1e-3 ? `${digits(seconds * 1e3)} ms` : `${(seconds * 1e6).toFixed(microsecondPlaces(seconds))} µs`;
 }
 
 function errorText(error) {
