@@ -14,6 +14,7 @@ from gemmbench.model.measurement import Case, Observed
 from gemmbench.model.problem import Problem
 from gemmbench.stacks.lines import parse_point
 from gemmbench.stacks.stack import Stack
+from gemmbench.support.errors import BrokenStack
 from gemmbench.worker.client import Options
 from gemmbench.workflows.bisect import evidence
 from gemmbench.workflows.request import Request
@@ -94,6 +95,19 @@ def test_ends_on_which_nothing_ran_are_not_said_to_agree(fake_cli):
     file = cli.write("kernels.py", UNRUN.replace('"float32"', '"float32", devices="cuda"'))
     done = bisect(cli, first, "HEAD", "--repo", "repo", "--kernels", file, "--device=cpu")
     assert (done.returncode, done.report["reason"]) == (3, "No case ran on both ends: needs a GPU.")
+
+
+def test_a_worker_that_does_not_start_is_not_blamed_on_the_end(fake_cli, monkeypatch):
+    def full(*_, **__):
+        raise BrokenStack("the worker does not start: out of memory")
+
+    monkeypatch.setattr("gemmbench.workflows.bisect.command.compare_stacks", full)
+    repo = Repo(fake_cli.folder / "repo")
+    first, _ = (repo.commit({"impl.py": text}) for text in (RIGHT, NARROW))
+    file = fake_cli.write("kernels.py", UNRUN)
+    done = bisect(fake_cli, first, "HEAD", "--repo", "repo", "--kernels", file, "--device=cpu")
+    assert done.returncode == 3
+    assert "out of memory" in done.output and "choose another" not in done.output
 
 
 def test_a_script_that_passes_on_both_points_is_not_offered_as_proof(tmp_path):

@@ -55,8 +55,10 @@ def _search(
     first, last = route.points[0], route.points[-1]
     try:
         ends = _compare_ends(context, route, ahead, threshold)
-    except (DoesNotImport, Unavailable, BrokenStack) as reason:
+    except (DoesNotImport, Unavailable) as reason:
         return NoSearch(f"An end cannot be measured, so choose another. {reason}", steps=2)
+    except BrokenStack as reason:  # which may be the host's fault, as when the GPU is full
+        return NoSearch(f"An end cannot be measured. {reason}", steps=2)
     for note in coverage.sentences(ends.coverage):
         say(note)
     if not (changes := changes_in(ends.rows)):
