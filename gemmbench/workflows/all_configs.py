@@ -1,6 +1,6 @@
 """`check --all-configs`: an autotuner picks by timing, so any configuration may run one day."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gemmbench.backends import registry, tiles
@@ -11,6 +11,7 @@ from gemmbench.model.measurement import (
     ConfigOutcome,
     Measurement,
     Outcome,
+    Tile,
     untimed,
 )
 from gemmbench.support.progress import Progress, say
@@ -18,9 +19,12 @@ from gemmbench.worker import protocol
 from gemmbench.worker.runner import Runner
 
 _SPLITS = (1, 3)  # of K: none, and a count that leaves the parts unequal
+_Candidates = Callable[[str, str], list[Tile]]  # by kernel and class of shape
 
 
-def judge_configs(runner: Runner, cases: Sequence[Case]) -> dict[str, list[ConfigOutcome]]:
+def judge_configs(
+    runner: Runner, cases: Sequence[Case], candidates: _Candidates = registry.candidates
+) -> dict[str, list[ConfigOutcome]]:
     """By kernel. Each configuration gets the probes, and each of the kernel's cases."""
     by_kernel: dict[str, list[Case]] = {}
     for case in cases:
@@ -29,7 +33,7 @@ def judge_configs(runner: Runner, cases: Sequence[Case]) -> dict[str, list[Confi
     if runner.options.kernels_file:
         return {name: _users_configs(runner, own) for name, own in by_kernel.items()}
     found: dict[str, list[ConfigOutcome]] = {name: [] for name in by_kernel}
-    groups = [group for own in by_kernel.values() for group in _by_tile(own).items()]
+    groups = [group for own in by_kernel.values() for group in _by_tile(own, candidates).items()]
     for (label, own), outcomes in zip(groups, _tiles_outcomes(runner, groups), strict=True):
         outcome = _summed_up(label, outcomes)
         # `tune` passes over a candidate that does not build, so such a one can never run.
@@ -62,13 +66,13 @@ def _users_configs(runner: Runner, cases: list[Case]) -> list[ConfigOutcome]:
     return [_judged(runner, cases, config) for config in found.configs]
 
 
-def _by_tile(cases: list[Case]) -> dict[str, list[Case]]:
+def _by_tile(cases: list[Case], candidates: _Candidates) -> dict[str, list[Case]]:
     """Each candidate, with the cases that it is a candidate for."""
     groups: dict[str, list[Case]] = {}
     for case in cases:
         name, (m, n, _) = case.spec.name, case.problem.shape
-        tried = registry.candidates(name, tiles.shape_class(m, n))
-        for tile in registry.candidates(name, ANY_SHAPE):
+        tried = candidates(name, tiles.shape_class(m, n))
+        for tile in candidates(name, ANY_SHAPE):
             splits = sorted({tile.get("splits", 1), *_SPLITS})
             tried += [tile | {"splits": s} for s in splits] if tile.get("split_k") else [tile]
         for tile in tried:
