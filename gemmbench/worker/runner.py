@@ -78,6 +78,13 @@ class Runner:
         for spare in self._spares:
             spare.introduction  # noqa: B018
 
+    def preload(self, cases: Iterable[Case]) -> None:
+        """Does a kernel's slow set-up in the worker and all its spares at once."""
+        if slow := next(filter(self._starts_slowly, cases), None):
+            workers, target = [self._worker, *self._spares], Target(slow.spec.name)
+            with processes.thread_pool(len(workers)) as pool:
+                list(pool.map(lambda worker: worker.ask(target, protocol.Preload()), workers))
+
     @property
     def has_a_spare(self) -> bool:
         return bool(self._spares)

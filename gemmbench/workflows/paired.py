@@ -97,13 +97,21 @@ class PairedWorkers:
             waiting = [
                 pair for pair in timeable if not pair.runs or speed.is_open(pair.runs, limit)
             ]
-            if waiting and number:
+            if not waiting:
+                return
+            if number:
                 self._restart(runs_left=speed.USUAL_RUNS - number % speed.USUAL_RUNS)
+            self._preload([pair.case for pair in waiting])
             title = "Again, in fresh workers" if number else "Timing"
             with Progress(title, len(waiting)) as progress:
                 for pair in self._in_order(waiting):
                     self._time(pair, limit)
                     progress.step(pair.case.name)
+
+    def _preload(self, cases: Sequence[Case]) -> None:
+        """Or each run would wait for the set-up of one side, and then for that of the other."""
+        with self._together() as both:
+            both(lambda side: side.preload(cases))
 
     def _in_order(self, pairs: Sequence[PairedRun]) -> Iterator[PairedRun]:
         old, new = self._sides

@@ -38,8 +38,8 @@ def settle(
 ) -> History:
     """Answers the suspected steps that start or end at these places, and returns all history.
 
-    The questions come from the store, and each answer is stored as it comes. So a run that is
-    killed, or that cannot have a neighbour, leaves the rest to the next.
+    The questions come from the store, and each pair's answers are stored as they come. So a run
+    that is killed, or that cannot have a neighbour, leaves the rest to the next.
     """
     revisit = Revisit(project, places, {case.key for case in cases}, jobs, deadline)
     asked: set[tuple[str, CaseKey]] = set()
