@@ -20,6 +20,7 @@ class KernelCode:
     digest: str = ""  # of its instructions' bits
     main_loop: dict[str, int] = field(default_factory=dict)  # how many of each opcode
     unlisted: str = ""  # why there is no listing, and so no digest or main loop
+    dependent_launch: bool | None = None  # whether it has the instructions for that, if known
 
 
 @dataclass

@@ -58,7 +58,12 @@ def _code_of(launch: Mapping[str, Any], binaries: Binaries) -> KernelCode:
         function = _only_function(symbol, binaries)
     except _Unlisted as reason:
         return replace(code, unlisted=str(reason))
-    code = replace(code, digest=function.digest, main_loop=function.main_loop_opcodes)
+    code = replace(
+        code,
+        digest=function.digest,
+        main_loop=function.main_loop_opcodes,
+        dependent_launch=function.dependent_launch,
+    )
     path = cache_dir(FOLDER, file_name(code))
     with locked(path.parent):  # threads often hold the same kernel
         write_text(path, function.listing)

@@ -13,6 +13,7 @@ _ENCODING = re.compile(r"/\* (0x[0-9a-f]{16}) \*/")
 _ADDRESS = re.compile(r"0x[0-9a-f]+$")
 _NAMES_AN_ADDRESS = ("BRA", "BSSY", "CALL")
 _FUSED_MULTIPLY_ADDS = ("FFMA", "FFMA2", "HFMA2", "DFMA")
+_DEPENDENT_LAUNCH = ("PREEXIT", "ACQBULK")  # PTX's griddepcontrol: .launch_dependents and .wait
 
 
 class Instruction(NamedTuple):
@@ -74,6 +75,10 @@ class Function(NamedTuple):
     @property
     def main_loop_opcodes(self) -> dict[str, int]:
         return dict(Counter(instruction.opcode for instruction in self.main_loop).most_common())
+
+    @property
+    def dependent_launch(self) -> bool:
+        return any(instruction.opcode in _DEPENDENT_LAUNCH for instruction in self.instructions)
 
     def _busiest(self, loops: Sequence[frozenset[int]], opcodes: set[str]) -> frozenset[int]:
         holding = [loop for loop in loops if self._count(loop, opcodes)]

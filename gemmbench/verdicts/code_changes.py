@@ -69,6 +69,10 @@ def code_changes(old: Sequence[KernelCode], new: Sequence[KernelCode]) -> Iterat
         yield "the code of its main kernel is identical, and its other launches may differ"
     else:
         yield "the launched code differs"
+        # It moves a short kernel's time by a tenth either way, and no main loop shows it.
+        if {before.dependent_launch, after.dependent_launch} == {True, False}:
+            change = "gains" if after.dependent_launch else "loses"
+            yield f"it {change} programmatic dependent launch, by which one call overlaps the next"
         yield _loop_change(before, after)
     yield from launch_changes([code.name for code in old], [code.name for code in new])
     if (before.grid, before.block) != (after.grid, after.block):

@@ -14,6 +14,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 
 SOURCE = """
 extern "C" __global__ void dot(const float* a, const float* b, float* out, int k) {
+#ifdef CONTROL
+  asm volatile(CONTROL);
+#endif
   float total = 0;
 #pragma unroll 1
   for (int at = 0; at < k; at += STEP)
@@ -90,6 +93,16 @@ def test_two_builds_of_a_kernel_are_told_apart_and_both_listings_are_saved(tmp_p
     assert [path.read_text().count("|   FFMA") for path in saved] == [1, 4]
     assert "several kernels" in read("dot", libraries=[one, four])[0].unlisted
     assert "closed" in read("nvjet", libraries=[one])[0].unlisted
+
+
+@pytest.mark.skipif(not find_nvcc(), reason="needs nvcc")
+@pytest.mark.parametrize("control", ["wait", "launch_dependents", None])
+def test_either_half_of_dependent_launch_is_seen_in_the_code(tmp_path, control):
+    pytest.importorskip("triton")
+    define = f'#define CONTROL "griddepcontrol.{control};"' if control else ""
+    (source := tmp_path / "dot.cu").write_text(define + SOURCE)
+    (code,) = read("dot", libraries=[Build(source, Target(90, None), ("-DSTEP=1",)).ensure()])
+    assert code.dependent_launch is bool(control)
 
 
 def test_without_a_disassembler_the_figures_are_still_given():

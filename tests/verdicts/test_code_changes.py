@@ -42,6 +42,16 @@ def test_no_more_is_claimed_than_was_seen(old, new, identical, said):
     assert said in "; ".join(code_changes(old, new))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [(False, True, ["gains"]), (True, False, ["loses"]), (True, True, []), (None, True, [])],
+)
+def test_dependent_launch_is_named_if_it_is_known_to_be_on_one_side_alone(old, new, said):
+    sides = replace(GEMM, dependent_launch=old), replace(GEMM, digest="c", dependent_launch=new)
+    clauses = code_changes(sides[:1], sides[1:])
+    assert [clause.split()[1] for clause in clauses if "dependent launch" in clause] == said
+
+
 def test_nothing_is_said_if_a_side_was_not_read():
     assert list(code_changes([GEMM], [])) == []
     assert code_json(Measurement(code=(GEMM,)), Measurement()) is None
